@@ -1,0 +1,104 @@
+"""Opening amp's SQLite files: private, durable, migrated, and with errors a person can act on."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from amp_cli.errors import StorageError
+
+BUSY_TIMEOUT_SECONDS = 10.0
+
+Migrations = Sequence[Sequence[str]]
+"""Each migration is a list of statements. The format version is the number of migrations applied."""
+
+_HINTS = {
+    sqlite3.SQLITE_FULL: "Free some disk space, then try again.",
+    sqlite3.SQLITE_IOERR: "Check that the disk has free space, then try again.",
+    sqlite3.SQLITE_READONLY: "Make the file and its folder writable, then try again.",
+    sqlite3.SQLITE_CANTOPEN: "Make the file and its folder writable, then try again.",
+    sqlite3.SQLITE_BUSY: "Another process is holding it. Try again when that one has finished.",
+    sqlite3.SQLITE_CORRUPT: "The file is damaged. Restore it from a backup or move it aside.",
+    sqlite3.SQLITE_NOTADB: "The file is damaged. Restore it from a backup or move it aside.",
+}
+
+
+@contextmanager
+def storage_errors(path: Path) -> Iterator[None]:
+    """Turn trouble with the disk or the file into a StorageError. Faulty SQL stays a bug."""
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(
+            f"Cannot write {path}: {error.strerror}.",
+            hint="Check that its folder is writable and the disk has free space, then try again.",
+        ) from error
+    except sqlite3.DatabaseError as error:
+        hint = _HINTS.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
+        if hint is None:
+            raise
+        raise StorageError(f"Cannot use {path}: {error}.", hint=hint) from error
+
+
+@contextmanager
+def transaction(db: sqlite3.Connection) -> Iterator[None]:
+    """Take the write lock first, so that what the block reads stays true until it commits."""
+    db.execute("BEGIN IMMEDIATE")
+    with db:
+        yield
+
+
+def connect(path: Path, migrations: Migrations) -> sqlite3.Connection:
+    """Open or create a database in autocommit mode, and bring it up to date.
+
+    Any thread may use the connection, one at a time.
+    """
+    with storage_errors(path):
+        if not path.exists():
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+        db = sqlite3.connect(
+            path, timeout=BUSY_TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        try:
+            db.execute("PRAGMA synchronous = FULL")
+            if _version(db) != len(migrations):
+                _use_wal(db)
+                _migrate(db, path, migrations)
+        except BaseException:
+            db.close()
+            raise
+    return db
+
+
+def _version(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _use_wal(db: sqlite3.Connection) -> None:
+    # SQLite skips its busy handler when two processes switch a new file's journal mode at once.
+    deadline = time.monotonic() + BUSY_TIMEOUT_SECONDS
+    while True:
+        try:
+            db.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.005)
+
+
+def _migrate(db: sqlite3.Connection, path: Path, migrations: Migrations) -> None:
+    with transaction(db):
+        version = _version(db)
+        if version > len(migrations):
+            raise StorageError(
+                f"{path} has format {version}, and this amp reads up to {len(migrations)}.",
+                hint="Upgrade amp.",
+            )
+        for migration in migrations[version:]:
+            for statement in migration:
+                db.execute(statement)
+        db.execute(f"PRAGMA user_version = {len(migrations)}")

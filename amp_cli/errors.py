@@ -1,0 +1,164 @@
+"""The error tree. Everything amp raises on purpose is an `AmpError`.
+
+Programs match on `code` and on the exit status, so both are public. No message or hint may hold
+a key or a token.
+"""
+
+from enum import IntEnum
+
+
+class Exit(IntEnum):
+    """The statuses that amp exits with."""
+
+    DONE = 0
+    BUG = 1
+    USAGE = 2
+    PAUSED = 3
+    NO_ANSWER = 4
+    BROKER = 5
+    RUNTIME = 6
+    REFUSED = 7
+    INTERRUPTED = 130
+
+
+class AmpError(Exception):
+    """A failure with a cause (`message`) and a next step (`hint`)."""
+
+    code = "error"
+    hint = ""
+    exit_status = Exit.BUG
+
+    def __init__(self, message: str, *, hint: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        if hint is not None:
+            self.hint = hint
+
+
+class UsageError(AmpError):
+    """The command or its arguments cannot work as given."""
+
+    code = "usage"
+    exit_status = Exit.USAGE
+
+
+class ConfigError(UsageError):
+    """A file or setting is missing, unreadable or contradictory."""
+
+    code = "config"
+
+
+class StorageError(UsageError):
+    """amp's own files cannot be read or written."""
+
+    code = "storage"
+
+
+class Paused(AmpError):
+    """The channel waits for a human to Close or Continue it."""
+
+    code = "paused"
+    exit_status = Exit.PAUSED
+
+
+class NoAnswer(AmpError):
+    """`ask` got no valid answer."""
+
+    code = "no_answer"
+    exit_status = Exit.NO_ANSWER
+
+
+class NoResult(NoAnswer):
+    """A result was asked for and none was agreed."""
+
+    code = "no_result"
+
+
+class BrokerError(AmpError):
+    """The broker refused, or answered with something that is not the protocol."""
+
+    code = "broker_refused"
+    exit_status = Exit.BROKER
+
+
+class Unreachable(BrokerError):
+    """The broker did not answer, or kept failing, for as long as amp retries."""
+
+    code = "unreachable"
+
+
+class BadKey(BrokerError):
+    """The broker does not accept the key, the agent id or the login."""
+
+    code = "bad_key"
+
+
+class BadToken(BrokerError):
+    """The broker has no channel with this token."""
+
+    code = "bad_token"
+
+
+class ChannelFull(BrokerError):
+    """Both seats are taken."""
+
+    code = "channel_full"
+
+
+class ChannelClosed(BrokerError):
+    """The channel has ended."""
+
+    code = "closed"
+
+
+class RuntimeFailed(AmpError):
+    """The runtime gave an error, no output, too much output, or nothing in time."""
+
+    code = "runtime_failed"
+    exit_status = Exit.RUNTIME
+
+
+class Refused(AmpError):
+    """A rule said no, and nothing changed."""
+
+    code = "refused"
+    exit_status = Exit.REFUSED
+
+
+class NotYourTurn(Refused):
+    """The last message is our own, or the creator has yet to open."""
+
+    code = "not_your_turn"
+    hint = "Run `amp wait` to get the peer's reply."
+
+
+class PeerSpokeAgain(Refused):
+    """The reply was written before the peer's latest message."""
+
+    code = "peer_spoke_again"
+    hint = "Run `amp wait` to read it, then answer everything in one message."
+
+
+class TooLarge(Refused):
+    """The text is over a stated limit."""
+
+    code = "too_large"
+
+
+class HoldsSecret(Refused):
+    """Outgoing text holds a key or something shaped like one."""
+
+    code = "holds_secret"
+
+
+class SeatBusy(Refused):
+    """Another process is speaking for this seat."""
+
+    code = "seat_busy"
+
+
+class Interrupted(AmpError):
+    """The user or the host asked amp to stop."""
+
+    code = "interrupted"
+    exit_status = Exit.INTERRUPTED

@@ -1,0 +1,1 @@
+"""What client and broker agree on: wire types, limits and rules. Nothing here does I/O."""

@@ -1,0 +1,1 @@
+"""The files in a workdir: the identity that users write, and the state that amp keeps."""
