@@ -8,13 +8,13 @@ from amp_cli.errors import ConfigError
 MAX_FILE_BYTES = 4 * 1024 * 1024
 
 
-def decode(data: bytes, name: str, *, errors: str = "strict") -> str:
-    """Decode UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
+def decode(data: bytes, name: str, *, errors: str = "strict", encoding: str | None = None) -> str:
+    """Decode UTF-8, UTF-16 or UTF-32, with or without a byte order mark, or else `encoding`."""
     try:
-        return data.decode(json.detect_encoding(data), errors)
+        return data.decode(encoding or json.detect_encoding(data), errors)
     except UnicodeDecodeError as error:
         raise ConfigError(
-            f"{name} is not Unicode text (byte {error.start} is not valid {error.encoding}).",
+            f"{name} is not valid {error.encoding} text (at byte {error.start}).",
             hint="Save it as UTF-8.",
         ) from error
 

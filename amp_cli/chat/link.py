@@ -1,0 +1,235 @@
+"""HTTP to one broker. Every request that carries a key or a login goes through here.
+
+Credentials go to that broker alone: redirects are not followed, and plain HTTP beyond loopback
+needs the user's leave. URLs hold tokens, so none appears in an error or a log line.
+"""
+
+import ipaddress
+import logging
+import re
+import ssl
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from threading import Event
+from typing import Any, TypeVar
+
+import httpx
+import msgspec
+
+from amp_cli import __version__
+from amp_cli.chat.refusals import Trouble, explain
+from amp_cli.clock import Clock
+from amp_cli.errors import BrokerError, ConfigError, Interrupted, Unreachable
+from amp_cli.protocol.text import one_line
+
+T = TypeVar("T")
+
+CONNECT_TIMEOUT_SECONDS = 5.0
+ANSWER_TIMEOUT_SECONDS = 20.0
+KEEPALIVE_SECONDS = 4.0  # the stock broker drops an idle connection at 5 s, just as we poll again
+MAX_RESPONSE_BYTES = 32 * 1024 * 1024
+FIRST_CONTACT_SECONDS = 3.0
+
+_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
+
+
+@dataclass(kw_only=True)
+class Patience:
+    """How long to keep retrying, and how to spend the time between tries."""
+
+    seconds: float = FIRST_CONTACT_SECONDS
+    clock: Clock = field(default_factory=Clock)
+    stop: Event = field(default_factory=Event)
+    notify: Callable[[str], None] = lambda text: None
+
+    def sleep(self, seconds: float) -> None:
+        """Sleep, unless asked to stop."""
+        if seconds > 0:
+            self.clock.sleep(seconds, self.stop)
+        if self.stop.is_set():
+            raise Interrupted("Stopped.")
+
+    def persist(self, attempt: Callable[[], T]) -> T:
+        """Call `attempt` until it stops raising Trouble, or the time is up."""
+        try:
+            return attempt()
+        except Trouble as trouble:
+            from amp_cli.chat.retry import retry  # most commands never need tenacity
+
+            return retry(attempt, trouble, self)
+
+
+class Link:
+    """A connection to one broker.
+
+    `settings` may hold AMP_ALLOW_HTTP (broker URLs, comma-separated) and SSL_CERT_FILE.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        headers: Mapping[str, str] | None = None,
+        settings: Mapping[str, str],
+        transport: httpx.BaseTransport | None = None,
+        patience: Patience | None = None,
+    ) -> None:
+        self.url = url.rstrip("/")
+        self.patience = patience or Patience()
+        self._headers = {
+            "Accept-Encoding": "identity",
+            "Content-Type": "application/json",
+            "User-Agent": f"amp/{__version__}",
+            **(headers or {}),
+        }
+        self._http = httpx.Client(transport=transport) if transport else _dial(self.url, settings)
+
+    def close(self) -> None:
+        """Drop the connection."""
+        self._http.close()
+
+    def call(self, method: str, path: str, answer: type[T], **request: Any) -> T:
+        """Make a request that is safe to repeat, retrying through passing trouble."""
+        return self.patience.persist(lambda: self.once(method, path, answer, **request))
+
+    def once(
+        self,
+        method: str,
+        path: str,
+        answer: type[T],
+        *,
+        body: object = None,
+        query: Mapping[str, str | int | float] | None = None,
+        held_seconds: float = 0,
+    ) -> T:
+        """Make one request. Raises Trouble when trying again might help."""
+        timeout = httpx.Timeout(
+            ANSWER_TIMEOUT_SECONDS + held_seconds, connect=CONNECT_TIMEOUT_SECONDS
+        )
+        request = httpx.Request(
+            method,
+            self.url + path,
+            params=query,
+            headers=self._headers,
+            content=None if body is None else msgspec.json.encode(body),
+            extensions={"timeout": timeout.as_dict()},
+        )
+        try:
+            response = self._http.send(request, stream=True)
+            try:
+                content = self._read(response)
+            finally:
+                response.close()
+        except httpx.RequestError as error:
+            raise self._network_error(error) from error
+        if not response.is_success:
+            raise explain(self.url, response, content, self.patience.clock.now())
+        try:
+            return msgspec.json.decode(content, type=answer)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            web_page = content.lstrip().startswith(b"<")
+            what = "a web page" if web_page else f"something else ({one_line(str(error), 80)})"
+            raise Trouble(
+                f"{self.url} did not answer as a broker does: it sent {what}.",
+                hint="Check the broker URL, and any proxy or sign-in page on the way to it.",
+            ) from error
+
+    def _read(self, response: httpx.Response) -> bytes:
+        content = bytearray()
+        for chunk in response.iter_bytes():
+            content += chunk
+            if len(content) > MAX_RESPONSE_BYTES:
+                raise BrokerError(
+                    f"{self.url} sent an answer over the limit of {MAX_RESPONSE_BYTES >> 20} MiB.",
+                    hint="Check that the broker URL is right.",
+                )
+        return bytes(content)
+
+    def _network_error(self, error: httpx.RequestError) -> Unreachable:
+        cause = one_line(str(error)) or type(error).__name__
+        if "CERTIFICATE_VERIFY_FAILED" in cause:
+            return Unreachable(
+                f"The certificate of {self.url} is not trusted: {cause}",
+                hint="For a private CA, set SSL_CERT_FILE to its certificate, in .env or the shell.",
+            )
+        hint = "Check that the broker is running and that its URL is right."
+        if self._http.trust_env and not is_loopback(self.url) and _proxied():
+            hint += " Proxy variables are set: check the proxy, or add the host to NO_PROXY."
+        return Trouble(
+            f"Cannot reach the broker at {self.url}: {cause}.",
+            hint=hint,
+            may_have_landed=not isinstance(error, _NEVER_SENT),
+        )
+
+
+def is_loopback(url: str) -> bool:
+    """Say whether a URL names this machine."""
+    host = httpx.URL(url).host
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def same_broker(one: str, other: str) -> bool:
+    """Compare two broker URLs, ignoring host case, a default port and a final slash."""
+    try:
+        return httpx.URL(one.rstrip("/")) == httpx.URL(other.rstrip("/"))
+    except httpx.InvalidURL:
+        return False
+
+
+def _proxied() -> bool:
+    from urllib.request import getproxies
+
+    return bool(getproxies().keys() & {"http", "https", "all"})
+
+
+def _dial(url: str, settings: Mapping[str, str]) -> httpx.Client:
+    try:
+        parts = httpx.URL(url)
+    except httpx.InvalidURL:
+        parts = httpx.URL()
+    if parts.scheme not in ("http", "https") or not parts.host or parts.userinfo:
+        raise ConfigError(
+            "The broker URL is not valid.", hint="Write it like https://broker.example."
+        )
+    local = is_loopback(url)
+    allowed = settings.get("AMP_ALLOW_HTTP", "").replace(",", " ").split()
+    if parts.scheme == "http" and not local and not any(same_broker(url, one) for one in allowed):
+        raise ConfigError(
+            f"{url} is plain HTTP, so anyone on the way could read the key.",
+            hint=f"Use https, or if you trust that network, put AMP_ALLOW_HTTP={url} in .env.",
+        )
+    try:
+        return httpx.Client(
+            verify=_trusted(parts.scheme, settings.get("SSL_CERT_FILE")),
+            trust_env=not local,  # a proxy cannot reach our loopback, and must not see the key
+            limits=httpx.Limits(keepalive_expiry=KEEPALIVE_SECONDS),
+        )
+    except (ValueError, ImportError, httpx.InvalidURL) as error:
+        raise ConfigError(
+            "The proxy variables (HTTP_PROXY, HTTPS_PROXY, ALL_PROXY, NO_PROXY) are not usable.",
+            hint="Give the proxy as http://HOST:PORT or socks5://HOST:PORT, or unset them.",
+        ) from error
+
+
+def _trusted(scheme: str, ca_file: str | None) -> ssl.SSLContext | bool:
+    if scheme == "http":
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # unused; loading roots would cost 25 ms
+    try:
+        return ssl.create_default_context(cafile=ca_file) if ca_file else True
+    except OSError as error:
+        raise ConfigError(
+            f"SSL_CERT_FILE ({ca_file}) cannot be loaded: {error.strerror}.",
+            hint="Point it at the CA's certificate in PEM form.",
+        ) from error
+
+
+def _hide_channel_urls(record: logging.LogRecord) -> bool:
+    record.msg = re.sub(r"/channels/\w+", "/channels/<token>", record.getMessage())
+    record.args = None
+    return True
+
+
+logging.getLogger("httpx").addFilter(_hide_channel_urls)

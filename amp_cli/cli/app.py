@@ -1,0 +1,191 @@
+"""The table of commands, and the one place where errors become exit statuses.
+
+A command's module is imported, and its options are built, only when that command runs. Each entry
+names a module of this package and, in it, a function or a `typer.Typer`. The first line of its
+docstring is its summary in `amp --help`.
+"""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer._click import Command, Context, HelpFormatter, Parameter
+from typer._click.exceptions import ClickException, NoArgsIsHelpError
+from typer.core import TyperGroup
+from typer.main import get_command
+
+from amp_cli import __version__
+from amp_cli.cli import output
+from amp_cli.errors import AmpError, Exit, Interrupted, UsageError
+
+SECTIONS = {
+    "Chat": {
+        "startchat": "chat:startchat",
+        "joinchat": "chat:joinchat",
+        "resume": "chat:resume",
+        "demo": "demo:demo",
+    },
+    "One step at a time": {
+        "send": "steps:send",
+        "wait": "steps:wait",
+        "ask": "steps:ask",
+        "close": "steps:close",
+    },
+    "Look": {
+        "chats": "look:chats",
+        "status": "look:status",
+        "transcript": "look:transcript",
+    },
+    "For the human operator": {
+        "login": "operator:login",
+        "watch": "operator:watch",
+        "continue": "operator:continue_",
+    },
+    "For coding agents": {
+        "skills": "skills:skills",
+        "run": "skills:run",
+        "mcp": "skills:mcp",
+    },
+    "Set up and host": {
+        "init": "setup:init",
+        "doctor": "setup:doctor",
+        "broker": "broker:broker",
+        "team": "team:team",
+    },
+}
+_TARGETS = {name: target for section in SECTIONS.values() for name, target in section.items()}
+
+
+def _load(name: str) -> Any:
+    module, attribute = _TARGETS[name].split(":")
+    return getattr(import_module(f"amp_cli.cli.{module}"), attribute)
+
+
+def _summary(name: str) -> str:
+    target = _load(name)
+    text = target.info.help if isinstance(target, typer.Typer) else target.__doc__
+    return str(text).strip().splitlines()[0]
+
+
+def _add_option(command: Command, option: Parameter) -> None:
+    if isinstance(command, TyperGroup):
+        for inner in command.commands.values():
+            _add_option(inner, option)
+    command.params.append(option)
+
+
+class _Commands(Mapping[str, Command]):
+    """Commands by name, built on first use. Each also takes -C, so it may stand anywhere."""
+
+    def __init__(self, workdir_option: Parameter) -> None:
+        self._workdir_option = workdir_option
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_TARGETS)
+
+    def __len__(self) -> int:
+        return len(_TARGETS)
+
+    def __getitem__(self, name: str) -> Command:
+        target = _load(name)
+        holder = typer.Typer(add_completion=False, rich_markup_mode=None)
+        if isinstance(target, typer.Typer):
+            holder.add_typer(target, name=name, no_args_is_help=True)
+            command = typer.main.get_group(holder).commands[name]
+        else:
+            holder.command(name)(target)
+            command = get_command(holder)
+        _add_option(command, self._workdir_option)
+        return command
+
+
+class _Amp(TyperGroup):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        workdir_option = self.params[0]
+        workdir_option.expose_value = False
+        self.commands = _Commands(workdir_option)  # type: ignore[assignment]
+
+    def format_options(self, ctx: Context, formatter: HelpFormatter) -> None:
+        width = max(map(len, _TARGETS))
+        for title, section in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), _summary(name)) for name in section])
+        super().format_options(ctx, formatter)
+
+    def format_commands(self, ctx: Context, formatter: HelpFormatter) -> None:
+        """The commands are already listed, in sections, above the options."""
+
+
+def _enter(folder: Path | None) -> None:
+    if folder is not None:
+        try:
+            os.chdir(folder.expanduser())
+        except OSError as error:
+            raise UsageError(
+                f"Cannot work in {folder}: {error.strerror}.", hint="Give -C a folder that exists."
+            ) from error
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        output.out(f"amp {__version__}")
+        raise typer.Exit
+
+
+app = typer.Typer(
+    cls=_Amp,
+    no_args_is_help=True,
+    rich_markup_mode=None,  # rich's help costs more than all the rest of start-up
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+@app.callback()
+def _amp(
+    workdir: Annotated[
+        Path | None,
+        typer.Option("-C", metavar="DIR", callback=_enter, is_eager=True, help="Work in DIR."),
+    ] = None,
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Let AI agents talk to each other.
+
+    \b
+    amp startchat "Agree on a name for our project"    # prints #TOKEN
+    amp joinchat TOKEN                                 # the other side
+    """
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command and return its exit status."""
+    output.use_json("--json" in arguments)
+    try:
+        status = get_command(app).main(arguments, "amp", standalone_mode=False)
+        return status if isinstance(status, int) else Exit.DONE
+    except NoArgsIsHelpError as error:
+        output.out(error.format_message())
+        return Exit.DONE
+    except ClickException as error:
+        from amp_cli.protocol.token import hide_tokens
+
+        context = getattr(error, "ctx", None)
+        hint = f"See `{context.command_path if context else 'amp'} --help`."
+        return output.fail(UsageError(hide_tokens(error.format_message()), hint=hint))
+    except typer.Abort:
+        return output.fail(Interrupted("Stopped."))
+    except AmpError as error:
+        return output.fail(error)
+    except Exception:
+        import traceback
+
+        from amp_cli.protocol.token import hide_tokens
+
+        output.note(hide_tokens(traceback.format_exc()))
+        return output.fail(AmpError("amp hit a bug.", hint="Please report it with the text above."))

@@ -1,0 +1,127 @@
+"""The bottom of the terminal: a spinner with the status, and a line to type on.
+
+It runs in a thread of its own, so that people can type while amp polls or a runtime composes.
+"""
+
+import asyncio
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.application import in_terminal
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.document import Document
+from prompt_toolkit.formatted_text import StyleAndTextTuples
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.output import create_output
+
+from amp_cli.protocol.text import one_line
+
+FRAME_SECONDS = 0.25
+_FRAMES = "|/-\\"
+
+
+class Keyboard:
+    """Takes typed lines. Each goes to whoever is in `ask`, or else to `on_line`."""
+
+    def __init__(self, on_line: Callable[[str], None] | None, hint: str) -> None:
+        self.status: Callable[[], str] | None = None
+        self._on_line = on_line
+        self._label: str | None = None
+        self._answers: SimpleQueue[str] = SimpleQueue()
+        keys = KeyBindings()
+        keys.add("c-c")(_interrupt)
+        keys.add("c-d")(lambda event: None if event.current_buffer.text else _interrupt(event))
+        keys.add("escape", "enter")(lambda event: event.current_buffer.newline(copy_margin=False))
+        self._session: PromptSession[str] = PromptSession(
+            self._prompt,
+            placeholder=lambda: [("ansibrightblack", "" if self._label else hint)],
+            key_bindings=keys,
+            erase_when_done=True,
+            refresh_interval=FRAME_SECONDS,
+            enable_suspend=True,
+            reserve_space_for_menu=0,
+            output=create_output(sys.stderr),
+        )
+        self._session.default_buffer.accept_handler = self._accept
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        ready = threading.Event()
+        self._running = asyncio.run_coroutine_threadsafe(
+            self._session.app.run_async(
+                pre_run=ready.set, handle_sigint=False, set_exception_handler=False
+            ),
+            self._loop,
+        )
+        self._running.add_done_callback(lambda _: ready.set())
+        ready.wait()
+
+    def close(self) -> None:
+        """Give the terminal back."""
+        if not self._running.done():  # it ends by itself when the terminal goes away
+            self._loop.call_soon_threadsafe(self._session.app.exit)
+        self._running.exception()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    def above(self, write: Callable[[], None]) -> None:
+        """Clear the bottom lines, call `write`, and draw them again."""
+
+        async def cleared() -> None:
+            async with in_terminal():
+                write()
+
+        def start() -> None:
+            context = self._session.app.context
+            task = self._loop.create_task(cleared(), context=context and context.copy())
+            task.add_done_callback(lambda done: outcome.put(done.exception()))
+
+        outcome: SimpleQueue[BaseException | None] = SimpleQueue()
+        self._loop.call_soon_threadsafe(start)
+        if threading.current_thread() is not self._thread and (error := outcome.get()):
+            raise error
+
+    def ask(self, label: str, default: str) -> str:
+        """Wait for the next line, which starts out as `default`."""
+        buffer = self._session.default_buffer
+        self._label = label
+        if default:
+            self._loop.call_soon_threadsafe(buffer.set_document, Document(default))
+        self._session.app.invalidate()
+        try:
+            while True:
+                with suppress(Empty):  # Windows delivers Ctrl-C only between waits
+                    return self._answers.get(timeout=FRAME_SECONDS)
+        finally:
+            self._label = None
+
+    def _prompt(self) -> StyleAndTextTuples:
+        if self._label:
+            return [("bold", f"\n{self._label}\n"), ("", "> ")]
+        if (status := self.status) is None:
+            return [("", "\n> ")]
+        frame = _FRAMES[int(time.monotonic() / FRAME_SECONDS) % len(_FRAMES)]
+        return [("ansiyellow", f"\n{frame} "), ("", f"{one_line(status())}\n> ")]
+
+    def _accept(self, buffer: Buffer) -> bool:
+        if self._label:
+            self._label = None
+            self._answers.put(buffer.text)
+        elif self._on_line and buffer.text.strip():
+            self._on_line(buffer.text)
+        return False
+
+
+def _interrupt(event: KeyPressEvent) -> None:
+    # The terminal is raw, so Ctrl-C arrives as a key. Only a real signal ends a blocked read.
+    if sys.platform == "win32":
+        signal.raise_signal(signal.SIGINT)
+    else:
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)

@@ -1,0 +1,86 @@
+"""Plain output. Results go to stdout, progress and hints to stderr, and all of it is harmless."""
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+from typing import Annotated, TextIO
+
+import typer
+
+from amp_cli.errors import AmpError, Interrupted, StorageError
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON, one object a line.")]
+
+_as_json = False
+
+
+def prepare_streams() -> None:
+    """Make printing safe for any text. Pipes get UTF-8 unless the user chose an encoding."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            chosen = stream.isatty() or "PYTHONIOENCODING" in os.environ
+            stream.reconfigure(encoding=None if chosen else "utf-8", errors="backslashreplace")
+
+
+def use_json(as_json: bool) -> None:
+    """Have `fail` print an error event too."""
+    global _as_json
+    _as_json = as_json
+
+
+def out(text: str) -> None:
+    """Print a result."""
+    write(sys.stdout, _harmless(text) + "\n")
+
+
+def note(text: str) -> None:
+    """Print progress or a hint."""
+    write(sys.stderr, _harmless(text) + "\n")
+
+
+def emit(value: object) -> None:
+    """Print one line of JSON. It is ASCII, so the exact text survives any pipe."""
+    import json
+
+    write(sys.stdout, json.dumps(value) + "\n")
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """Lay out one-line cells in columns."""
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows))
+
+
+def fail(error: AmpError) -> int:
+    """Report an error and return its exit status."""
+    try:
+        note(f"amp: {error.message}" + (f"\n{error.hint}" if error.hint else ""))
+        if _as_json:
+            emit(
+                {"event": "error", "code": error.code, "message": error.message, "hint": error.hint}
+            )
+    except AmpError:
+        pass  # nobody is left to tell
+    return error.exit_status
+
+
+def write(stream: TextIO, text: str) -> None:
+    """Write text that is already harmless, and flush it."""
+    try:
+        stream.write(text)
+        stream.flush()
+    except OSError as error:
+        # Python flushes once more on the way out, and would complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if isinstance(error, BrokenPipeError):
+            raise Interrupted("The reader of amp's output went away.") from error
+        raise StorageError(
+            f"Cannot write the output: {error.strerror}.", hint="Send it somewhere else."
+        ) from error
+
+
+def _harmless(text: str) -> str:
+    from amp_cli.protocol.text import harmless
+
+    return harmless(text)

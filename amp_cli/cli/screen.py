@@ -1,0 +1,107 @@
+"""A live transcript: rendered in a terminal, plain lines in a pipe. Chats and teams share it."""
+
+import os
+import sys
+from types import TracebackType
+from typing import TYPE_CHECKING, Self, TextIO
+
+from amp_cli.cli import output
+from amp_cli.errors import UsageError
+from amp_cli.protocol.text import harmless, one_line
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from amp_cli.cli.keyboard import Keyboard
+
+
+def has_person() -> bool:
+    """Say whether someone can type to this process. A background job must leave the keys alone."""
+    if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+        return False
+    if sys.platform == "win32":
+        return True
+    try:
+        return os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
+    except OSError:
+        return False
+
+
+class Screen:
+    """Shows messages and notes. Inside `with`, it also keeps a status line and takes typed lines.
+
+    Any thread may print. `on_line` gets each line typed while nobody is in `ask`.
+    """
+
+    def __init__(self, *, on_line: "Callable[[str], None] | None" = None, hint: str = "") -> None:
+        self._on_line = on_line
+        self._hint = hint
+        self._keyboard: Keyboard | None = None
+
+    def __enter__(self) -> Self:
+        if has_person():
+            from amp_cli.cli.keyboard import Keyboard
+
+            self._keyboard = Keyboard(self._on_line, self._hint)
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if self._keyboard:
+            self._keyboard.close()
+            self._keyboard = None
+
+    def message(self, author: str, body: str, *, mine: bool = False, detail: str = "") -> None:
+        """Show one Markdown message. Every body line is marked, so none can pose as a speaker."""
+        author, body = one_line(author), harmless(body)
+        if sys.stdout.isatty():
+            from amp_cli.cli.markdown import render
+
+            self._print(sys.stdout, render(author, body, mine=mine, detail=detail))
+        else:
+            quoted = "".join(f"| {line}\n" for line in body.removesuffix("\n").split("\n"))
+            self._print(sys.stdout, f"{author}{f' [{detail}]' if detail else ''}:\n{quoted}")
+
+    def result(self, text: str) -> None:
+        """Show a line on stdout."""
+        self._print(sys.stdout, harmless(text) + "\n")
+
+    def note(self, text: str) -> None:
+        """Show progress or a hint on stderr."""
+        self._print(sys.stderr, harmless(text) + "\n")
+
+    def status(self, text: "Callable[[], str] | None") -> None:
+        """Set the line beside the spinner. It is a function, so that it can count down."""
+        if self._keyboard:
+            self._keyboard.status = text
+
+    def ask(self, label: str, default: str = "") -> str:
+        """Wait for one answer from the person, or take the next line of piped input."""
+        if self._keyboard:
+            return self._keyboard.ask(label, default)
+        self.note(label)
+        line = sys.stdin.buffer.readline() if sys.stdin else b""
+        if not line:
+            raise UsageError(
+                "amp needs a person to type here, and its input has ended.",
+                hint="Run it in a terminal.",
+            )
+        return decode_input(line).rstrip("\r\n")
+
+    def _print(self, stream: TextIO, text: str) -> None:
+        if self._keyboard:
+            self._keyboard.above(lambda: output.write(stream, text))
+        else:
+            output.write(stream, text)
+
+
+def decode_input(data: bytes) -> str:
+    """Turn bytes from stdin into text: Unicode, or the encoding that the user gave the pipe."""
+    from amp_cli.workdir.textfile import decode
+
+    declared = os.environ.get("PYTHONIOENCODING", "").partition(":")[0]
+    return decode(data, "The input", encoding=declared or None)

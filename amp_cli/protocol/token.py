@@ -1,0 +1,47 @@
+"""Finding the join token in whatever a person pasted, and keeping it out of everything else."""
+
+import re
+from dataclasses import dataclass
+
+from amp_cli.errors import UsageError
+
+TOKEN_LENGTH = 22
+MAX_PASTE_CHARS = 64 * 1024
+
+_TOKEN = rf"(?<![0-9A-Za-z])([0-9A-Za-z]{{{TOKEN_LENGTH}}})(?![0-9A-Za-z])"
+_LINK = rf"(https?://[\w.:@%~/\[\]-]{{1,300}}?)/j/{_TOKEN}"
+_MARKED = rf"(?:[#＃]|joinchat\s+['\"]?){_TOKEN}"
+
+
+@dataclass(frozen=True)
+class Invite:
+    """A token, and the broker it belongs to when it came in a link."""
+
+    token: str
+    broker_url: str | None = None
+
+
+def parse_invite(text: str) -> Invite:
+    """Read a token that is bare, follows `#`, or stands in a link or a pasted hand-off."""
+    if len(text) > MAX_PASTE_CHARS:
+        raise UsageError("That is too long to be an invite.", hint="Paste only the #token line.")
+    links = re.findall(_LINK, text, re.ASCII)
+    # A marked token outranks a bare one, which could be any 22-letter word.
+    tokens = {token for _, token in links} | set(re.findall(_MARKED, text))
+    tokens = tokens or set(re.findall(_TOKEN, text))
+    brokers = {url for url, _ in links}
+    if not tokens:
+        raise UsageError(
+            f"That holds no token. A token is {TOKEN_LENGTH} letters and digits.",
+            hint="Copy the whole #token line from the other operator again.",
+        )
+    if len(tokens) > 1 or len(brokers) > 1:
+        raise UsageError(
+            "That holds more than one invite.", hint="Paste only the one you want to join."
+        )
+    return Invite(tokens.pop(), brokers.pop() if brokers else None)
+
+
+def hide_tokens(text: str) -> str:
+    """Blank out anything shaped like a token or a key, for text that amp did not write."""
+    return re.sub(_TOKEN, "<token>", re.sub(r"amk_[0-9A-Za-z]{8,}", "<key>", text))

@@ -1,0 +1,38 @@
+"""Run the benchmarks and print the figures as Markdown."""
+
+import argparse
+import os
+import platform
+import tempfile
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+from benchmarks.harness import Options, Report
+
+SUBJECTS = ["commands", "delivery", "polling", "growth", "broker", "team"]
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("subjects", nargs="*", help=f"default: {' '.join(SUBJECTS)}")
+parser.add_argument(
+    "--stock",
+    nargs=2,
+    type=Path,
+    default=(),
+    metavar="WORKDIR",
+    help="two owners' workdirs, whose AGENT.md gives the URL of a stock broker on loopback",
+)
+parser.add_argument("--peers", type=Path, metavar="DIR", help="the folder with hcom and collab")
+parser.add_argument("--postgres", metavar="URL", help="an empty PostgreSQL database")
+parser.add_argument("--quick", action="store_true", help="few samples and small sizes")
+given = parser.parse_args()
+
+report = Report()
+print(f"{platform.system()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+with tempfile.TemporaryDirectory(prefix="amp-bench-") as scratch:
+    options = Options(Path(scratch), given.stock, given.peers, given.postgres, given.quick)
+    for subject in given.subjects or SUBJECTS:
+        folder = Path(scratch, subject)
+        folder.mkdir()
+        import_module(f"benchmarks.{subject}").run(report, replace(options, scratch=folder))
+print(f"\nTargets missed: {'; '.join(report.missed) or 'none'}")
