@@ -77,9 +77,12 @@ class Host:
     """Where a runtime runs."""
 
     workdir: Path
-    secrets: Sequence[str] = ()  # never in a runtime's environment, arguments or prompt
+    # Never in a runtime's environment, arguments or prompt. Read afresh at each turn.
+    secrets: Sequence[str] = field(default=(), repr=False)
     stop: Event = field(default_factory=Event)  # once set, `reply` raises Interrupted
     ask: Callable[[], str] | None = None  # reads one message from the person, for `human`
+    # The workdir's .env laid over the environment.
+    settings: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
 class Runtime(Protocol):

@@ -1,0 +1,134 @@
+"""Runtimes compose replies: choosing one, and loading it.
+
+A runtime is a module here with `compose(spec, host, turn) -> str`, imported only when chosen.
+Callers reach it through `load`, so that every runtime gets the same guard.
+"""
+
+import math
+import shutil
+from collections.abc import Callable, Mapping
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import cast, get_args
+
+from amp_cli.errors import ConfigError, UsageError
+from amp_cli.runtimes.base import (
+    DEFAULT_TIMEOUT_SECONDS,
+    Host,
+    Reply,
+    Runtime,
+    RuntimeSpec,
+    Tool,
+    Toolbox,
+    ToolMode,
+    Turn,
+)
+from amp_cli.runtimes.guard import Guarded
+from amp_cli.runtimes.programs import command_line, find_program
+
+__all__ = [
+    "AGENT_CLIS",
+    "DEFAULT_TIMEOUT_SECONDS",
+    "NAMES",
+    "Host",
+    "Reply",
+    "Runtime",
+    "RuntimeSpec",
+    "Tool",
+    "ToolMode",
+    "Toolbox",
+    "Turn",
+    "choose",
+    "from_function",
+    "load",
+]
+
+AGENT_CLIS = ("claude", "codex", "gemini", "opencode")
+NAMES = (*AGENT_CLIS, "openai", "human")
+
+
+def choose(
+    name: str | None,
+    command: str | None,
+    *,
+    model: str | None = None,
+    tools: str = "none",
+    timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS,
+    settings: Mapping[str, str],
+    interactive: bool,
+    workdir: Path = Path(),
+) -> RuntimeSpec:
+    """Settle which runtime to use, and refuse now whatever would fail at the first turn."""
+    if name is not None and command is not None:
+        raise UsageError("--runtime and --exec both say who replies.", hint="Give only one.")
+    if tools not in get_args(ToolMode):
+        raise UsageError(f"There is no tool mode {tools!r}.", hint="Use none, read or full.")
+    if not 0 < timeout_seconds < math.inf:
+        raise UsageError("A turn's timeout must be above 0.", hint="Give it in seconds.")
+
+    if command is not None:
+        name = "exec"
+    else:
+        configured = settings.get("AMP_RUNTIME", "").strip().lower()
+        name = (name or configured or _first_available(interactive)).strip().lower()
+        if name not in NAMES:
+            raise ConfigError(
+                f"There is no runtime {name!r}.",
+                hint=f"Set --runtime or AMP_RUNTIME to one of {', '.join(NAMES)}; "
+                "or run your own program with --exec CMD.",
+            )
+        if configured in ("", name):  # one runtime's model means nothing to another
+            model = model or settings.get("AMP_MODEL") or None
+
+    spec = RuntimeSpec(
+        name=name,
+        command=command,
+        model=model,
+        tools=cast(ToolMode, tools),
+        timeout_seconds=timeout_seconds,
+    )
+    _check(spec, settings, workdir)
+    return spec
+
+
+def load(spec: RuntimeSpec, host: Host) -> Runtime:
+    """Return the runtime that `spec` describes. A saved spec is checked again, as things move."""
+    _check(spec, host.settings, host.workdir)
+    module = import_module(f"{__name__}.{spec.name}")
+    return Guarded(partial(module.compose, spec, host), host, spec.command or spec.name)
+
+
+def from_function(fn: Callable[[Turn], str | Reply], host: Host) -> Runtime:
+    """Make a runtime of a Python function. Its own exceptions reach the caller unchanged."""
+    return Guarded(fn, host, getattr(fn, "__name__", "The function"))
+
+
+def _first_available(interactive: bool) -> str:
+    if found := next(filter(shutil.which, AGENT_CLIS), None):
+        return found
+    if interactive:
+        return "human"
+    raise ConfigError(
+        f"Nothing can compose replies: none of {', '.join(AGENT_CLIS)} is on PATH.",
+        hint="Install one, or pass --runtime openai --model NAME, or --exec CMD. "
+        "To write each message yourself, use --detach with `amp send` and `amp wait`.",
+    )
+
+
+def _check(spec: RuntimeSpec, settings: Mapping[str, str], workdir: Path) -> None:
+    if spec.name == "exec":
+        command_line(spec.command or "", workdir)
+        if spec.tools == "read":
+            raise UsageError(
+                "amp cannot confine an --exec program to reading: it runs with your rights.",
+                hint="Leave out --tools.",
+            )
+    elif spec.name in AGENT_CLIS:
+        find_program(spec.name, workdir)
+    elif spec.name == "openai":
+        from amp_cli.runtimes.openai import check
+
+        check(spec, settings)
+    elif spec.name != "human":
+        raise ConfigError(f"There is no runtime {spec.name!r}.", hint="Choose one with --runtime.")

@@ -1,0 +1,83 @@
+"""What stands around every runtime: no secret goes in, and no empty output comes out."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from amp_cli.errors import Interrupted, RuntimeFailed
+from amp_cli.protocol.turn import Line
+from amp_cli.runtimes.base import Host, Reply, Turn
+
+DONE = "[[done]]"
+REMOVED = "[secret removed]"
+
+
+@dataclass(frozen=True)
+class Guarded:
+    """A `Runtime` made of a function that composes text."""
+
+    compose: Callable[[Turn], str | Reply]
+    host: Host
+    name: str
+
+    def reply(self, turn: Turn) -> Reply:
+        """Compose one reply."""
+        check_stop(self.host)
+        output = self.compose(_without_secrets(turn, self.host.secrets))
+        name = redact(self.name, self.host.secrets)
+        if isinstance(output, Reply):
+            if output.done:
+                return Reply(parse_reply(output.body.rstrip() or DONE, name).body, done=True)
+            output = output.body
+        if not isinstance(output, str):
+            raise RuntimeFailed(
+                f"{name} returned {type(output).__name__}.", hint="Return a str or a Reply."
+            )
+        return parse_reply(output, name)
+
+
+def parse_reply(output: str, name: str) -> Reply:
+    """Read a runtime's output. Only blank space around it and a last `[[done]]` line are cut."""
+    text = output.removeprefix("\ufeff").rstrip()
+    rest, _, last = text.rpartition("\n")
+    done = last.strip() == DONE
+    body = rest.rstrip() if done else text
+    if not body and not done:
+        raise RuntimeFailed(
+            f"{name} gave an empty reply, so nothing was sent.",
+            hint=f"It must print a message, or {DONE} to finish.",
+        )
+    blank = body[: len(body) - len(body.lstrip())]
+    return Reply(body[blank.rfind("\n") + 1 :], done)
+
+
+def check_stop(host: Host) -> None:
+    """Raise Interrupted if the host has asked to stop."""
+    if host.stop.is_set():
+        raise Interrupted("Stopped before the reply was ready.")
+
+
+def redact(text: str, secrets: Sequence[str]) -> str:
+    """Replace each secret in `text` with a notice."""
+    # Longest first, or a secret that holds another would be left in part.
+    for secret in sorted((s for s in secrets if s and s in text), key=len, reverse=True):
+        text = text.replace(secret, REMOVED)
+    return text
+
+
+def _without_secrets(turn: Turn, secrets: Sequence[str]) -> Turn:
+    if not secrets:
+        return turn
+
+    def clean(text: str) -> str:
+        return redact(text, secrets)
+
+    return replace(
+        turn,
+        prompt=clean(turn.prompt),
+        me=clean(turn.me),
+        peer=turn.peer and clean(turn.peer),
+        messages=[Line(m.seq, clean(m.author), m.mine, clean(m.body)) for m in turn.messages],
+        notes=[clean(note) for note in turn.notes],
+        instructions=clean(turn.instructions),
+        context={clean(name): clean(text) for name, text in turn.context.items()},
+    )

@@ -1,0 +1,14 @@
+"""`human`: the person at the terminal writes each message."""
+
+from amp_cli.errors import ConfigError
+from amp_cli.runtimes.base import Host, RuntimeSpec, Turn
+
+
+def compose(spec: RuntimeSpec, host: Host, turn: Turn) -> str:
+    """Ask for one message. The host has already shown the conversation."""
+    if host.ask is None:
+        raise ConfigError(
+            "The human runtime needs a terminal to ask at.",
+            hint="Choose another with --runtime or --exec, or use `amp send` and `amp wait`.",
+        )
+    return host.ask()
