@@ -1,0 +1,121 @@
+"""Reading .env and inherited variables: settings, identity, and which values are secret."""
+
+import io
+import re
+from collections.abc import Iterator, Mapping
+from urllib.parse import unquote
+
+from amp_cli.errors import ConfigError
+from amp_cli.workdir.source import FIELDS, Source, is_broker_key, make_source, unwrap
+
+# The variables for FIELDS: amp's own, then those of Agent Mailer's watcher.
+_FAMILIES = (
+    ("AMP_BROKER_URL", "AMP_AGENT_ID", "AMP_AGENT_ADDRESS", "AMP_API_KEY"),
+    tuple(f"AGENT_MAILER_{name}" for name in ("BROKER_URL", "AGENT_ID", "ADDRESS", "API_KEY")),
+)
+KEY_VARIABLES = tuple(family[-1] for family in _FAMILIES)
+
+MIN_SECRET_CHARS = 6
+_SECRET_WORDS = ("KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIALS")
+_SHORT_SECRET_WORDS = {"PASS", "PWD", "PW", "PAT", "AUTH", "SALT", "COOKIE"}
+_PUBLIC_WORDS = {"PUBLIC", "PUBLISHABLE", "SORT", "PARTITION", "PRIMARY", "CACHE", "PROJECT"}
+_PLAIN_ENDINGS = {
+    *("ID", "IDS", "NAME", "USER", "USERNAME", "EMAIL", "ADDRESS", "HOST", "PORT", "MODEL"),
+    *("FILE", "PATH", "DIR", "SHA", "COMMIT", "VERSION", "REGION", "BUCKET", "HEADER", "TYPE"),
+    *("TTL", "SECONDS", "MS", "EXPIRY", "TIMEOUT", "LIMIT", "LENGTH", "ALGORITHM", "PREFIX"),
+}
+# Values that protect nothing, and that honest text is full of.
+_STOCK_VALUES = {
+    *("password", "passwd", "pass", "pwd", "secret", "token", "changeme", "example", "dummy"),
+    *("postgres", "mysql", "redis", "root", "admin", "guest", "user", "test", "default"),
+    *("enabled", "disabled", "required", "optional", "ollama", "lm-studio", "not-needed"),
+    *("redacted", "placeholder", "mypassword", "mysecretpassword", "development", "x-oauth-basic"),
+}
+_URL_PASSWORD = r"://[^\s/:@]{0,200}:([^\s/@]{1,200})@[\w\[]"
+
+
+def parse_env(name: str, text: str) -> tuple[dict[str, str], list[Source]]:
+    """Return a .env's variables, with nothing expanded, and what they say about the identity."""
+    from dotenv.parser import parse_stream  # `dotenv_values` would log bad lines and go on
+
+    variables: dict[str, str] = {}
+    broken = []
+    for binding in parse_stream(io.StringIO(text)):
+        if binding.key and binding.value is not None and binding.key.isidentifier():
+            variables[binding.key] = binding.value
+        elif binding.error or binding.key:
+            line = binding.original.string
+            number = binding.original.line + line[: len(line) - len(line.lstrip())].count("\n")
+            for variable in (v for family in _FAMILIES for v in family if v in line.upper()):
+                problem = ConfigError(
+                    f"Line {number} of {name} does not set {variable} in a form that amp can read.",
+                    hint=f"Write it as {variable}=value, and close any quotes.",
+                )
+                broken.append(Source(name, declared=True, problem=problem))
+    return variables, broken + variable_sources(name, variables)
+
+
+def variable_sources(name: str, variables: Mapping[str, str]) -> list[Source]:
+    """Return the identity that each family of variables gives."""
+    upper = {variable.upper(): value for variable, value in variables.items()}
+    return [
+        make_source(name, dict(zip(FIELDS, map(upper.get, family), strict=True)))
+        for family in _FAMILIES
+        if not upper.keys().isdisjoint(family)
+    ]
+
+
+def secret_values(variables: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Yield a label and the value of each secret. Ports, names, ids and plain URLs are not."""
+    for name, raw in variables.items():
+        value = unwrap(raw)
+        if "://" in value:
+            for password in url_passwords(value):
+                for spelling in dict.fromkeys((password, unquote(password))):
+                    if len(spelling) >= MIN_SECRET_CHARS:
+                        yield f"the password of {name}", spelling
+            if "WEBHOOK" in name.upper() and _is_random(value.rpartition("/")[2]):
+                yield name, value.rpartition("/")[2]
+        elif len(value) >= MIN_SECRET_CHARS and _is_secret(name, value):
+            yield name, value
+
+
+def url_passwords(text: str) -> Iterator[str]:
+    """Yield the passwords inside URLs, other than placeholders."""
+    if "://" in text and "@" in text:
+        for found in re.finditer(_URL_PASSWORD, text):
+            if not is_placeholder(found[1]):
+                yield found[1]
+
+
+def is_placeholder(value: str) -> bool:
+    """Say whether a value only stands in for a secret."""
+    value = value.lower()
+    return (
+        value in _STOCK_VALUES
+        or value.startswith(("${", "{", "<", "[", "%s", "%(", "#{", "your", "change"))
+        or (value.startswith("$") and value[1:].replace("_", "").isalpha())
+        or value.endswith(("...", "…", "_password", "-password", "_here", "-here"))
+        or not value.strip("x*.•")
+    )
+
+
+def _is_secret(name: str, value: str) -> bool:
+    words = name.upper().rstrip("_0123456789").split("_")
+    if is_broker_key(value) and "<" not in value:
+        return not is_placeholder(value)
+    if words[-1] in _PLAIN_ENDINGS or _PUBLIC_WORDS.intersection(words) or is_placeholder(value):
+        return False
+    if value.startswith(("./", "../", "~/")) or value.endswith((".json", ".pem", ".key")):
+        return False
+    if any(word.endswith(_SECRET_WORDS) or word in _SHORT_SECRET_WORDS for word in words):
+        named_last = words[-1].endswith(_SECRET_WORDS) or words[-1] in _SHORT_SECRET_WORDS
+        return named_last or not (value.isdigit() or value.isalpha())
+    return _is_random(value)
+
+
+def _is_random(value: str) -> bool:
+    """Say whether a value has a long unbroken run that mixes letters and digits."""
+    return len(value) >= 20 and any(
+        not run.isalpha() and not run.isdigit() for run in re.findall("[0-9A-Za-z]{20,}", value)
+    )

@@ -1,0 +1,259 @@
+"""A workdir's settings, secrets and profile, and the identity that its files add up to.
+
+Flags beat files, and files beat inherited variables, which fill gaps. Files must agree with each
+other. A key that was saved with one broker's URL is never sent to another host.
+"""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from amp_cli.errors import ConfigError
+from amp_cli.workdir.agentfile import read_agent_file
+from amp_cli.workdir.envfile import KEY_VARIABLES, parse_env, secret_values, variable_sources
+from amp_cli.workdir.source import KEY_PREFIX, KEY_SHAPE, Source, is_broker_key, make_source
+from amp_cli.workdir.textfile import read_text
+from amp_cli.workdir.urls import is_loopback
+
+ENV_FILE = ".env"
+PARENT_ENV_FILE = "../.env"
+ENVIRONMENT = "the environment"
+_AGENT_FILES = (
+    ("AGENT.md", "agent.md", "Agent.md", "AGENT.MD"),
+    ("SOUL.md", "soul.md", "Soul.md", "SOUL.MD"),
+)
+_CONFIG_FILES = (".agent-mailer/config.toml", ".amp-team/credentials.json")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Identity:
+    """An agent on a broker. The address may be stale: the broker's member list is the truth."""
+
+    broker_url: str
+    agent_id: str
+    address: str | None
+    api_key: str = field(repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workdir:
+    """A folder as it was when it was read."""
+
+    path: Path
+    settings: Mapping[str, str] = field(repr=False)  # .env laid over the environment
+    secrets: Mapping[str, str] = field(repr=False)  # where each was found, to its value
+    profile: str = field(repr=False)  # AGENT.md or SOUL.md, as the agent's prompt shows it
+    files: Sequence[Source]  # in order of precedence
+    inherited: Sequence[Source]  # the parent folder's .env, then the environment
+
+    def identity(
+        self, *, broker_url: str | None = None, agent_id: str | None = None
+    ) -> Identity | None:
+        """Return the identity, or None if there is no trace of one. The arguments are flags."""
+        flags = make_source("the command line", {"broker_url": broker_url, "agent_id": agent_id})
+        if not any(source.declared for source in (flags, *self.files, *self.inherited)):
+            return None
+        url = self.broker_url(broker_url)
+        if flags.problem:
+            raise flags.problem
+        # Variables that were set for another broker have nothing to say about this one.
+        inherited = [source for source in self.inherited if source.broker_url in (None, url)]
+        agent = flags.agent_id or _agreed("agent_id", self.files) or _first("agent_id", inherited)
+        key = self.api_key(url)
+        if not (url and agent and key):
+            raise self._incomplete(url, agent, key)
+        same_agent = [one for one in (*self.files, *inherited) if one.agent_id in (None, agent)]
+        address = _first("address", same_agent)
+        return Identity(broker_url=url, agent_id=agent, address=address, api_key=key)
+
+    def broker_url(self, flag: str | None = None) -> str | None:
+        """Return the broker that the flag or else the workdir names, if any."""
+        flags = make_source("the command line", {"broker_url": flag})
+        _raise_problems([flags])
+        if flags.broker_url:
+            return flags.broker_url
+        _raise_problems(self.files)
+        if url := _agreed("broker_url", self.files):
+            return url
+        variables = [source for source in self.inherited if source.name == ENVIRONMENT]
+        _raise_problems(variables)
+        return _agreed("broker_url", variables)
+
+    def api_key(self, url: str | None) -> str | None:
+        """Return the key that is meant for the broker at `url`, if there is one."""
+        source = self.key_source(url)
+        return source.api_key if source else None
+
+    def key_source(self, url: str | None) -> Source | None:
+        """Return the place that `api_key` takes the key from."""
+        _raise_problems(self.files)
+        named = {source.broker_url for source in self.files if source.broker_url}
+        # A flag may point at a tunnel or another port of this machine; the key stays here.
+        ours = url is None or named <= {url} or is_loopback(url)
+        keyed = [source for source in self.files if source.api_key and ours]
+        # AGENT.md's copy of a key is the oldest, and another product's key the least likely.
+        keyed.sort(key=lambda one: (not is_broker_key(one.api_key), one.name.lower()[-3:] == ".md"))
+        inherited = [
+            source
+            for source in self.inherited
+            if is_broker_key(source.api_key)
+            and (source.broker_url == url or (source.broker_url is None and ours))
+        ]
+        if keyed and url not in named:
+            for source in inherited:
+                if url and source.broker_url == url and source.api_key != keyed[0].api_key:
+                    raise ConfigError(
+                        f"{keyed[0].name} has a key, but {url} comes with another key in "
+                        f"{source.name}.",
+                        hint=f"Put AMP_BROKER_URL beside the key in {ENV_FILE}, or remove one key.",
+                    )
+        return next(iter(keyed + inherited), None)
+
+    def _incomplete(self, url: str | None, agent_id: str | None, key: str | None) -> ConfigError:
+        _raise_problems(self.inherited)
+        everywhere = (*self.files, *self.inherited)
+        other = next((one for one in everywhere if one.broker_url not in (None, url)), None)
+        if url and not key and other and any(one.api_key for one in everywhere):
+            return ConfigError(
+                f"There is no key for {url}: the one here goes with {other.broker_url}, "
+                f"says {other.name}.",
+                hint=f"Put a key for {url} in {ENV_FILE} as AMP_API_KEY, with that URL in AGENT.md."
+                " A second broker needs a folder of its own: see `amp init`.",
+            )
+        page = next((one.name for one in self.files if one.name.lower().endswith(".md")), None)
+        fixes = {
+            "broker URL": (url, f"`- **Broker URL**: https://...` atop {page or 'AGENT.md'}"),
+            "agent id": (agent_id, f"`- **Agent ID**: ...` atop {page or 'AGENT.md'}"),
+            "API key": (key, f"`AMP_API_KEY=amk_...` in {ENV_FILE}"),
+        }
+        missing = {what: fix for what, (value, fix) in fixes.items() if not value}
+        found = " and ".join(dict.fromkeys(one.name for one in everywhere if one.declared))
+        return ConfigError(
+            f"The identity in {found or 'the command line'} has no {' and no '.join(missing)}.",
+            hint=f"Put {', and '.join(missing.values())}."
+            + ("" if agent_id else " `amp init` registers a new agent."),
+        )
+
+
+def read_workdir(path: Path) -> Workdir:
+    """Read a workdir. A faulty identity is raised later, by `Workdir.identity`."""
+    path = path.absolute()
+    reader = _Reader(path)
+    pages = [page for spellings in _AGENT_FILES if (page := reader.agent_file(spellings))]
+    variables, env_sources = reader.env_file(ENV_FILE)
+    configs = [_config_source(name, text) for name in _CONFIG_FILES if (text := reader.read(name))]
+    files = [*(source for source, _ in pages), *env_sources, *configs]
+
+    inherited = []
+    if any(source.declared for source, _ in pages) or configs:
+        with suppress(ConfigError):  # the parent folder may well be someone else's
+            _, team_sources = reader.env_file(PARENT_ENV_FILE)
+            inherited = [
+                Source(source.name, source.broker_url, api_key=source.api_key)
+                for source in team_sources
+            ]
+    environment = dict(os.environ)
+    inherited += variable_sources(ENVIRONMENT, environment)
+    keys = {name: value for name, value in environment.items() if name in KEY_VARIABLES}
+    keys |= {name: value for name, value in environment.items() if is_broker_key(value)}
+    reader.keep(secret_values(keys), ENVIRONMENT)
+
+    pages.sort(key=lambda page: not page[0].declared)
+    return Workdir(
+        path=path,
+        settings=environment | variables,
+        secrets=reader.secrets,
+        profile=pages[0][1] if pages else "",
+        files=files,
+        inherited=inherited,
+    )
+
+
+class _Reader:
+    """Reads a workdir's files, noting every secret that it passes."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._values: set[str] = set()
+        self.secrets: dict[str, str] = {}
+
+    def read(self, name: str) -> str | None:
+        text = self._text(name)
+        self._keep_keys(text or "", name)
+        return text
+
+    def agent_file(self, spellings: Iterable[str]) -> tuple[Source, str] | None:
+        for name in spellings:
+            if (text := self.read(name)) is not None:
+                return read_agent_file(name, text)
+        return None
+
+    def env_file(self, name: str) -> tuple[dict[str, str], list[Source]]:
+        if not (text := self._text(name)):
+            return {}, []
+        variables, sources = parse_env(name, text)
+        self.keep(secret_values(variables), name)
+        self._keep_keys(text, name)  # an old key in a comment may still work
+        return variables, sources
+
+    def keep(self, secrets: Iterable[tuple[str, str]], where: str) -> None:
+        for what, value in secrets:
+            if value not in self._values:
+                self._values.add(value)
+                label = f"{what} in {where}"
+                if label in self.secrets:
+                    label += f" ({len(self.secrets)})"
+                self.secrets[label] = value
+
+    def _keep_keys(self, text: str, where: str) -> None:
+        if KEY_PREFIX in text:
+            self.keep((("the key", key) for key in re.findall(KEY_SHAPE, text)), where)
+
+    def _text(self, name: str) -> str | None:
+        file = self._path / name
+        # A virtual environment is often called .env. Path's own tests can raise.
+        if not os.path.exists(file) or os.path.isdir(file):  # noqa: PTH110, PTH112
+            return None
+        return read_text(file, errors="replace")  # the values are ASCII in any legacy encoding
+
+
+def _config_source(name: str, text: str) -> Source:
+    if name.endswith(".toml"):
+        from tomllib import loads
+    else:
+        from json import loads
+    try:
+        return make_source(name, dict(loads(text)))
+    except (ValueError, TypeError, RecursionError) as error:
+        place = re.search(r"line \d+", str(error))
+        problem = ConfigError(
+            f"{name} is not valid {Path(name).suffix[1:].upper()}"
+            + (f" (at {place[0]})." if place else "."),
+            hint="Correct it, or move it aside. Each text value needs straight double quotes.",
+        )
+        return Source(name, declared=True, problem=problem)
+
+
+def _raise_problems(sources: Iterable[Source]) -> None:
+    for source in sources:
+        if source.problem:
+            raise source.problem
+
+
+def _first(name: str, sources: Iterable[Source]) -> str | None:
+    return next(filter(None, (getattr(source, name) for source in sources)), None)
+
+
+def _agreed(name: str, sources: Sequence[Source]) -> str | None:
+    giving = [(getattr(one, name), one.name) for one in sources if getattr(one, name)]
+    for value, where in giving[1:]:
+        if value != giving[0][0]:
+            label = "broker URL" if name == "broker_url" else "agent id"
+            raise ConfigError(
+                f"The {label} is {giving[0][0]} in {giving[0][1]} but {value} in {where}.",
+                hint="Correct or remove the one that is wrong.",
+            )
+    return _first(name, sources)

@@ -1,0 +1,44 @@
+"""Broker URLs in one spelling, so that equal brokers compare equal."""
+
+import ipaddress
+from urllib.parse import urlsplit
+
+from amp_cli.errors import ConfigError
+
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+
+
+def parse_broker_url(text: str, where: str) -> str:
+    """Return the URL with a lower-case host, no default port and no final slash.
+
+    An error names `where` and not the text, which could hold a password or a misplaced key.
+    """
+    text = text.strip()
+    try:
+        parts = urlsplit(text)
+        host, port = parts.hostname, parts.port
+    except ValueError:
+        host = None
+    if (
+        not host
+        or parts.scheme not in _DEFAULT_PORTS
+        or not text.isprintable()
+        or any(mark in text for mark in (*' @?#\\<>"{\ufffd', "amk_"))
+    ):
+        raise ConfigError(
+            f"The broker URL in {where} is not valid.",
+            hint="Write it like https://broker.example, with no password, query or other text.",
+        )
+    host = f"[{host}]" if ":" in host else host
+    if port not in (None, _DEFAULT_PORTS[parts.scheme]):
+        host += f":{port}"
+    return f"{parts.scheme}://{host}{parts.path.rstrip('/')}"
+
+
+def is_loopback(url: str) -> bool:
+    """Say whether a valid URL names this machine."""
+    host = urlsplit(url).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
