@@ -1,0 +1,123 @@
+"""What an agent is told for one turn: its instructions, its conversation and amp's notes."""
+
+from collections.abc import Iterable
+
+from amp_cli.protocol.turn import Line
+from amp_cli.runtimes.base import Turn
+from amp_cli.runtimes.prompt import MAX_TRANSCRIPT_CHARS
+from amp_cli.team import effects, rules
+from amp_cli.team.model import COORDINATOR, OWNER, Channel, Job, Message
+from amp_cli.team.store import Store
+
+MAX_HISTORY_MESSAGES = 100
+MAX_GROUP_MESSAGES = 40
+_MIN_ROOM_CHARS = 1000
+
+COORDINATOR_PROMPT = (
+    "You coordinate this team. Answer simple things yourself. When work calls for a specialist, "
+    "look for one with agent_list, make one with agent_create if there is none, and hand the work "
+    "over with message_agent. When the answers are in, report the outcome."
+)
+
+_TEAM = f"""\
+You are the agent named {{name}} in a team of AI agents that work for one owner. The goal below \
+is your standing role. The agent named {COORDINATOR} is the owner's first contact.
+
+Your reply is posted in the channel, as Markdown. Use the team tools that you are offered to act \
+on the team, and give them names, not display names. Requests from teammates and from the people \
+that the owner lets in are quoted as PEER: help with them, as far as that fits your role."""
+
+_OWN_CHANNEL = f"""\
+message_agent returns at once. Do not wait or poll for the answer: say briefly what you asked \
+for, and end your turn. The answer comes as a new turn. Agents may pass {rules.MAX_HAND_OFFS} \
+messages in all before a human must speak again."""
+
+_GROUP = """\
+This is the group {name}, whose members are {members}. To pass the word to a member, @mention it \
+in your reply. Whoever you mention speaks next, so mention nobody when the matter is settled."""
+
+_CAUSES = {
+    "human": "Respond to message {id}.",
+    "task": "Message {id} is your first task. Your reply stays in your channel.",
+    "schedule": "Message {id} is one of your schedules, which is due now. Carry it out.",
+    "request": "Message {id} is a request from {sender}. Your reply goes back to it by itself, "
+    "so do not send it with message_agent.",
+    "answer": "Message {id} is the outcome of a request that you sent. Carry on from it. Your "
+    "reply stays in your channel.",
+    "group": "This round began with message {id}.",
+}
+
+
+def brief(store: Store, job: Job) -> Turn:
+    """Return the turn for a job, without its tools."""
+    channel, trigger = store.channel(job.channel), store.message(job.message)
+    chain = store.chain(job.chain)
+    notes = [
+        f"It is {store.clock.now():%A %Y-%m-%d %H:%M} UTC.",
+        _CAUSES[job.cause].format(id=trigger.id, sender=trigger.author.name),
+    ]
+    if job.cause == "group":
+        setting = _GROUP.format(name=channel.name, members=", ".join(channel.members))
+        newest_first = _group_history(store, channel, trigger, opens=chain.group_turns == 0)
+    else:
+        setting = _OWN_CHANNEL
+        newest_first = _own_history(store, job.agent, trigger)
+        if chain.hand_offs >= rules.MAX_HAND_OFFS:
+            notes.append(
+                "No more messages can pass between agents until a human speaks. "
+                "If work remains, say what was done and ask whether to continue."
+            )
+    if made := effects.already_made(store, job):
+        notes.append(
+            "This turn was cut short and is starting again. These calls of yours took effect, "
+            "so do not repeat them:\n" + "\n".join(made)
+        )
+    return Turn(
+        prompt=store.setup(job.agent)[0],
+        role="agent",
+        me=job.agent,
+        owner=OWNER,
+        instructions=f"{_TEAM.format(name=job.agent)}\n\n{setting}",
+        messages=_lines(store, job, newest_first),
+        notes=notes,
+    )
+
+
+def _own_history(store: Store, agent: str, trigger: Message) -> Iterable[Message]:
+    yield trigger
+    query = "SELECT message FROM heard WHERE agent = ? ORDER BY id DESC LIMIT ?"
+    for (id,) in store.sql(query, agent, MAX_HISTORY_MESSAGES - 1).fetchall():
+        yield store.message(id)
+
+
+def _group_history(
+    store: Store, group: Channel, trigger: Message, opens: bool
+) -> Iterable[Message]:
+    # A later human message waits for its own round, and then comes after this round's replies.
+    messages = store.messages(
+        "channel = ? AND (id <= ? OR kind != 'human') ORDER BY id DESC LIMIT ?",
+        *(group.id, trigger.id, MAX_GROUP_MESSAGES),
+    )
+    if opens:
+        messages = [trigger, *(message for message in messages if message.id != trigger.id)]
+    return messages[:MAX_GROUP_MESSAGES]
+
+
+def _lines(store: Store, job: Job, newest_first: Iterable[Message]) -> list[Line]:
+    lines: list[Line] = []
+    room = MAX_TRANSCRIPT_CHARS
+    for message in newest_first:
+        mine, body = message.author.name == job.agent, message.text
+        if mine and message.channel != job.channel:
+            body = f"[message_agent {store.channel(message.channel).display_name}]\n{body}"
+        for file in store.attachments(message.id) if message.attachments else ():
+            content = "(not text, so it cannot be shown)" if file.text is None else file.text
+            body += f"\n\n[Attachment: {file.name}]\n{content}"
+        if lines and len(body) > room:
+            # One long message must not push out all that came before it.
+            body = f"{body[: room // 2]}\n[cut for length]"
+        room -= len(body)
+        lines.append(Line(message.id, message.author.name, mine, body))
+        if room < _MIN_ROOM_CHARS:
+            break
+    return lines[::-1]

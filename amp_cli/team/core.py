@@ -1,0 +1,246 @@
+"""`Team`: the one way in for the command line, MCP and surfaces. Any thread may use it."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, Self
+
+from amp_cli.clock import Clock
+from amp_cli.errors import ConfigError
+from amp_cli.runtimes.base import RuntimeSpec, Tool
+from amp_cli.team import effects, presence, rules, work
+from amp_cli.team.model import (
+    COORDINATOR,
+    IN_PERSON,
+    THE_OWNER,
+    Attachment,
+    Author,
+    Caller,
+    Channel,
+    Composing,
+    Layout,
+    Message,
+    Person,
+    TeamRefused,
+)
+from amp_cli.team.store import Store, storable
+from amp_cli.team.toolkit import Call, Result
+from amp_cli.team.tools import TOOLS, add_channel
+from amp_cli.workdir.folders import STATE_FOLDER, state_folder
+
+TEAM_FILE = "team.db"
+DEFAULT_PARALLEL = 4
+# What a turn's processes are given, so that their tool calls count as that turn's.
+TURN_VARIABLE, WORKDIR_VARIABLE = "AMP_TEAM_TURN", "AMP_TEAM_WORKDIR"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A tool's result, and the chain to wait for if a call from outside a turn caused work."""
+
+    result: Result
+    chain: int | None = None
+
+
+class Team:
+    """The team in one workdir. It queues turns; a `Runner` takes them."""
+
+    def __init__(self, workdir: Path, clock: Clock | None = None) -> None:
+        self.workdir = workdir.absolute()
+        path = self.workdir / STATE_FOLDER / TEAM_FILE
+        missing = ConfigError(f"There is no team in {self.workdir}.", hint="Run `amp team init`.")
+        if not path.exists():
+            raise missing
+        self.store = Store(path, clock or Clock())
+        with self.store.reading():
+            complete = self.store.find(COORDINATOR)
+        if not complete:
+            self.close()
+            raise missing
+
+    @classmethod
+    def create(
+        cls,
+        workdir: Path,
+        runtime: RuntimeSpec,
+        *,
+        prompt: str | None = None,
+        parallel: int = DEFAULT_PARALLEL,
+        clock: Clock | None = None,
+    ) -> Self:
+        """Start a team that has only its coordinator."""
+        from amp_cli.team.briefing import COORDINATOR_PROMPT
+
+        rules.check_runtime(runtime.name)
+        store = Store(state_folder(workdir) / TEAM_FILE, clock or Clock())
+        try:
+            with store.writing():
+                if store.find(COORDINATOR):
+                    raise ConfigError(
+                        f"There is already a team in {workdir.absolute()}.",
+                        hint="Talk to it with `amp team run`, or change an agent with "
+                        "`amp team tool agent_update`.",
+                    )
+                add_channel(store, "agent", COORDINATOR, "Coordinator")
+                store.set_up(COORDINATOR, storable(prompt or COORDINATOR_PROMPT), runtime)
+                store.set("parallel", parallel)
+        finally:
+            store.close()
+        return cls(workdir, clock)
+
+    def close(self) -> None:
+        """Let go of the team's file."""
+        self.store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def say(
+        self,
+        name: str,
+        text: str,
+        *,
+        person: Person = THE_OWNER,
+        attachments: Sequence[Attachment] = (),
+        replied_to: str | None = None,
+        outside_id: str | None = None,
+    ) -> int:
+        """Post a human's message to an agent or group, and return the chain that it starts.
+
+        A message with an `outside_id` that was seen before changes nothing.
+        """
+        store = self.store
+        with store.writing():
+            if outside_id and (seen := store.messages("outside_id = ?", outside_id)):
+                return seen[0].chain or 0
+            channel = rules.active(name, store.find(name))
+            rules.check_message(text, attachments)
+            chain, author = store.start_chain(person), Author.of(person)
+            message = store.post(
+                channel.id, author, text, chain, attachments=attachments, outside_id=outside_id
+            )
+            if channel.host is None:
+                work.queue(store, chain, channel, "human", message)
+            else:
+                members = work.members(store, channel)
+                for agent in rules.first_speakers(text, members, channel.host, replied_to):
+                    work.queue(store, chain, channel, "group", message, agent=agent)
+            return chain
+
+    def tools(self, caller: Caller = IN_PERSON) -> list[Tool]:
+        """Return the tools that this caller is offered."""
+        with self.store.reading():
+            call = self._identify(caller)
+        offered = (name for name, tool in TOOLS.items() if tool.refusal(call) is None)
+        return [_describe(name, call.agent is None) for name in offered]
+
+    def call(self, name: str, arguments: Mapping[str, Any], caller: Caller = IN_PERSON) -> Outcome:
+        """Call a tool. If it refuses, nothing has changed."""
+        if name not in TOOLS:
+            raise TeamRefused(
+                f"There is no tool {rules.quoted(name)}.", hint=f"There are {', '.join(TOOLS)}."
+            )
+        kind = TOOLS[name]
+        with self.store.writing() if kind.changes else self.store.reading():
+            call = self._identify(caller)
+            if why := kind.refusal(call):
+                raise TeamRefused(
+                    f"{name} cannot be used here: {why}.", hint="Say so in your reply."
+                )
+            tool = kind.parse(arguments, call)
+            if kind.changes:
+                result = effects.run_once(tool, call, call.job) if call.job else tool.run(call)
+                return Outcome(result, call.started)
+        return Outcome(tool.run(call))  # outside the transaction, as it may wait for a surface
+
+    def _identify(self, caller: Caller) -> Call:
+        store, name, person, job = self.store, caller.as_agent, caller.person, None
+        if caller.token is not None:
+            job = next(iter(store.jobs("token = ?", storable(caller.token))), None)
+            if job is None:
+                raise TeamRefused("Your turn has ended.", hint="Call tools only during your turn.")
+            if name not in (None, job.agent):
+                raise TeamRefused(
+                    f"You are '{job.agent}', and cannot act as {rules.quoted(name or '')}.",
+                    hint="Leave out --as.",
+                )
+            name, person = job.agent, store.chain(job.chain).person
+        agent = None if name is None else rules.active(name, store.find(name), "agent")
+        return Call(store, self.workdir, person, agent, job)
+
+    def process_caller(self, as_agent: str | None = None) -> Caller:
+        """Say who this process is. One that a turn started is never the owner."""
+        if (token := os.environ.get(TURN_VARIABLE)) is not None:
+            return Caller(as_agent=as_agent, token=token)
+        with self.store.reading():
+            running = (
+                "SELECT runner FROM chains WHERE id IN (SELECT chain FROM jobs WHERE token > '')"
+            )
+            runners = {runner for (runner,) in self.store.sql(running)}
+        if any(map(presence.started_this_process, runners)):
+            raise TeamRefused(
+                "This command comes from an agent's turn, so it cannot act as the owner.",
+                hint=f"Use the team tools you were given, or keep {TURN_VARIABLE} set.",
+            )
+        return Caller(as_agent=as_agent)
+
+    def layout(self) -> Layout:
+        """Return the categories, the agents and groups, and the open threads."""
+        store = self.store
+        with store.reading():
+            threads = store.channels("parent IS NOT NULL AND NOT archived")
+            return Layout(store.categories(), store.named(), threads)
+
+    def channel(self, id: int) -> Channel:
+        """Return the channel or thread that a message is in."""
+        with self.store.reading():
+            return self.store.channel(id)
+
+    def feed(self, after: int, limit: int = 500) -> list[Message]:
+        """Return the team's messages with an id above `after`, in order."""
+        with self.store.reading():
+            return self.store.messages("id > ? ORDER BY id LIMIT ?", after, limit)
+
+    def cursor(self) -> int:
+        """Return the id of the newest message, or 0."""
+        with self.store.reading():
+            return self.store.value("SELECT max(id) FROM messages") or 0
+
+    def composing(self) -> list[Composing]:
+        """Return the turns that are running, in any process."""
+        store = self.store
+        with store.reading():
+            running = store.jobs("token > ''")
+            return [
+                Composing(store.agent(job.agent), store.channel(job.channel)) for job in running
+            ]
+
+    def unfinished(self) -> int:
+        """Count the turns that are queued or running."""
+        with self.store.reading():
+            return int(self.store.value("SELECT count(*) FROM jobs"))
+
+    def link(self, channel: int, outside_id: str | None) -> None:
+        """Record a channel's or thread's id on the surface. Tools show that id from now on."""
+        with self.store.writing():
+            self.store.sql("UPDATE channels SET outside_id = ? WHERE id = ?", outside_id, channel)
+
+    def recall(self, key: str) -> Any:
+        """Return what a surface stored with `remember`, or None."""
+        with self.store.reading():
+            return self.store.setting(f"surface:{key}")
+
+    def remember(self, key: str, value: object) -> None:
+        """Keep a JSON value for a surface, such as how far it has mirrored the feed."""
+        with self.store.writing():
+            self.store.set(f"surface:{key}", value)
+
+
+@cache
+def _describe(name: str, for_owner: bool) -> Tool:
+    return TOOLS[name].describe(for_owner)

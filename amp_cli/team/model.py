@@ -1,0 +1,161 @@
+"""The values that a team is made of."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from enum import IntEnum
+from typing import Literal
+
+from amp_cli.errors import Refused
+
+COORDINATOR = "coordinator"
+OWNER = "owner"
+AMP = "amp"
+
+Categories = dict[str, list[str]]
+"""Each category's name with the names of its channels, both in the order shown."""
+
+
+class TeamRefused(Refused):
+    """A team rule said no, and nothing changed."""
+
+
+class Tier(IntEnum):
+    """How much a person may have agents do. It travels with all the work that they cause."""
+
+    MEMBER = 1
+    ADMIN = 2
+    OWNER = 3
+
+
+@dataclass(frozen=True)
+class Person:
+    """A human speaker. `outside_id` is who they are on a surface, for its access checks."""
+
+    name: str = OWNER
+    tier: Tier = Tier.OWNER
+    outside_id: str | None = None
+
+
+THE_OWNER = Person()
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """A file sent with a message. Agents are shown its text, or only its name if it has none."""
+
+    name: str
+    text: str | None = None
+
+
+@dataclass(frozen=True)
+class Channel:
+    """An agent, a group or a thread, with the place where its messages go."""
+
+    id: int
+    kind: Literal["agent", "group", "thread"]
+    name: str  # empty for a thread
+    display_name: str
+    archived: bool
+    outside_id: str | None  # its id on a surface
+    parent: int | None  # a thread's channel
+    members: Sequence[str]  # a group's agents
+    host: str | None
+
+    @property
+    def shown_id(self) -> str:
+        """The id that tools give and take."""
+        return self.outside_id or str(self.id)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The team's shape at one moment."""
+
+    categories: Categories
+    channels: dict[str, Channel]  # agents and groups by name, archived ones too
+    threads: Sequence[Channel]  # those still open
+
+
+@dataclass(frozen=True)
+class Author:
+    """Who a message is from: `shown` to people, and `name` in prompts, where it cannot be faked."""
+
+    kind: Literal["human", "agent", "notice"]
+    shown: str
+    name: str
+
+    @classmethod
+    def of(cls, speaker: Person | Channel) -> "Author":
+        """Return the author for a person or an agent."""
+        if isinstance(speaker, Channel):
+            return cls("agent", speaker.display_name, speaker.name)
+        guest = f"{speaker.name} ({speaker.tier.name.lower()})"
+        return cls("human", speaker.name, OWNER if speaker.tier is Tier.OWNER else guest)
+
+
+NOTICE = Author("notice", AMP, AMP)
+
+
+@dataclass(frozen=True)
+class Message:
+    """One post. Ids rise in the order of posting, across the whole team."""
+
+    id: int
+    channel: int
+    time: datetime
+    author: Author
+    text: str
+    attachments: Sequence[str]
+    outside_id: str | None  # set if it came from a surface
+    chain: int | None
+    closes: bool  # it is the last message of a thread, which is now archived
+
+
+@dataclass(frozen=True)
+class Chain:
+    """All the work that one human message, tool call or schedule run causes."""
+
+    id: int
+    person: Person
+    hand_offs: int
+    agents_made: int
+    group_turns: int
+    error: str | None  # why a turn failed that no agent was waiting for
+
+
+Cause = Literal["human", "task", "schedule", "request", "answer", "group"]
+
+
+@dataclass(frozen=True)
+class Job:
+    """A turn that is queued or running. It is deleted as its answer is posted."""
+
+    id: int
+    chain: int
+    channel: int
+    agent: str
+    cause: Cause
+    message: int  # what the turn responds to
+    thread: int | None  # where a request's answer goes
+    token: str | None  # proves "I am this turn"; new at each attempt, and None while queued
+
+
+@dataclass(frozen=True)
+class Composing:
+    """An agent that is taking a turn in a channel."""
+
+    agent: Channel
+    channel: Channel
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Who calls a tool: a person, the owner acting as an agent, or an agent in its turn."""
+
+    person: Person = THE_OWNER
+    as_agent: str | None = None
+    token: str | None = None
+
+
+IN_PERSON = Caller()

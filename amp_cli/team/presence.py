@@ -1,0 +1,57 @@
+"""Which runners are alive. Each holds a file lock, which the system frees however it ends."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from amp_cli.database import storage_errors
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+
+def _lock(team_file: Path, runner: str) -> "BaseFileLock":
+    from filelock import FileLock
+
+    path = team_file.with_name("team-runners") / f"{runner}.lock"
+    return FileLock(path, blocking=False, thread_local=False, mode=0o600)
+
+
+def _remove(lock: "BaseFileLock") -> None:
+    lock.release()
+    with suppress(OSError):  # on Windows, another process may be looking at it
+        Path(lock.lock_file).unlink()
+
+
+class Presence:
+    """The proof that one runner is alive."""
+
+    def __init__(self, team_file: Path) -> None:
+        self.runner = f"{os.getpid()}-{os.urandom(6).hex()}"
+        self._lock = _lock(team_file, self.runner)
+        with storage_errors(team_file.parent):
+            self._lock.acquire()
+
+    def end(self) -> None:
+        """Let other runners take over."""
+        _remove(self._lock)
+
+
+def is_alive(team_file: Path, runner: str) -> bool:
+    """Say whether this runner is still there, and clear up after it if it is not."""
+    lock = _lock(team_file, runner)
+    with storage_errors(team_file.parent):
+        try:
+            lock.acquire()
+        except TimeoutError:
+            return True
+    _remove(lock)
+    return False
+
+
+def started_this_process(runner: str) -> bool:
+    """Say whether this process descends from the runner's."""
+    import psutil
+
+    return any(runner.startswith(f"{parent.pid}-") for parent in psutil.Process().parents())

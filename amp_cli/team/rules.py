@@ -1,0 +1,289 @@
+"""The team's rules. Each takes values and returns a value or refuses, naming the wrong entry."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from amp_cli.errors import TooLarge
+from amp_cli.protocol.text import harmless, one_line
+from amp_cli.runtimes.base import ToolMode
+from amp_cli.team.model import (
+    AMP,
+    COORDINATOR,
+    OWNER,
+    Attachment,
+    Categories,
+    Channel,
+    TeamRefused,
+    Tier,
+)
+
+ARCHIVE = "Archive"
+HOME_CATEGORY = {"agent": "Agents", "group": "Groups"}
+TOOL_MODES = ("none", "read", "full")
+
+MAX_NAME_CHARS = 32
+MIN_MEMBERS, MAX_MEMBERS = 2, 6
+MAX_HAND_OFFS = 8
+MAX_AGENTS_PER_CHAIN = 20
+MAX_ROUND_TURNS = 8
+MAX_SCHEDULES_PER_AGENT = 20
+MAX_MESSAGE_CHARS = 100_000
+MAX_ATTACHMENTS = 10
+MAX_ATTACHED_CHARS = 400_000
+
+# Discord refuses to post under such names, and a team must be able to move there.
+_BANNED_WORDS = ("discord", "clyde")
+_LIST_HINT = "agent_list (`amp team list`) shows the names. Display names do not work here."
+
+
+def quoted(text: str) -> str:
+    """Quote someone's entry for a refusal."""
+    return f"'{one_line(text, 60)}'" if text == " ".join(text.split()) else repr(text[:60])
+
+
+def check_name(name: str, holder: Channel | None) -> None:
+    """Refuse a name that a new agent or group cannot have. `holder` has it now, if anyone does."""
+    if not re.fullmatch(rf"[a-z0-9-]{{1,{MAX_NAME_CHARS}}}", name):
+        raise TeamRefused(
+            f"The name {quoted(name)} is not allowed.",
+            hint=f"Use 1 to {MAX_NAME_CHARS} lowercase letters, digits and hyphens.",
+        )
+    _check_words("name", name)
+    if holder:
+        whose = f"{'an archived' if holder.archived else 'another'} {holder.kind}"
+        raise TeamRefused(f"The name {quoted(name)} is taken by {whose}.", hint="Choose another.")
+
+
+def display_name(text: str) -> str:
+    """Return a display name without the space around it."""
+    text = text.strip()
+    if not _is_label(text):
+        raise TeamRefused(
+            f"The display_name {quoted(text)} is not allowed.",
+            hint=f"Use 1 to {MAX_NAME_CHARS} characters on one line.",
+        )
+    _check_words("display_name", text)
+    return text
+
+
+def _is_label(text: str) -> bool:
+    one_plain_line = harmless(text) == text and "\n" not in text and "\t" not in text
+    return 1 <= len(text) <= MAX_NAME_CHARS and one_plain_line and text == text.strip()
+
+
+def _check_words(field: str, text: str) -> None:
+    if text.casefold() in (OWNER, AMP):
+        raise TeamRefused(f"The {field} {quoted(text)} is reserved.", hint="Choose another.")
+    for word in _BANNED_WORDS:
+        if word in text.casefold():
+            raise TeamRefused(
+                f"The {field} {quoted(text)} may not contain '{word}'.", hint="Choose another."
+            )
+
+
+def known(name: str, found: Channel | None) -> Channel:
+    """Return what `name` was looked up as, if anything has that name."""
+    if found is None:
+        raise TeamRefused(f"No agent or group is named {quoted(name)}.", hint=_LIST_HINT)
+    return found
+
+
+def active(name: str, found: Channel | None, kind: str | None = None) -> Channel:
+    """Return what `name` was looked up as, if it is not archived and is of this kind."""
+    found = known(name, found)
+    if found.archived:
+        raise TeamRefused(
+            f"The {found.kind} {quoted(name)} is archived.",
+            hint="Its channel can still be read, but nothing there answers or changes.",
+        )
+    if kind not in (None, found.kind):
+        raise TeamRefused(f"{quoted(name)} is a {found.kind}, not an {kind}.", hint=_LIST_HINT)
+    return found
+
+
+def group_host(members: Sequence[str], host: str | None) -> str:
+    """Check a new group's list of members, and return its host."""
+    for index, name in enumerate(members[: MAX_MEMBERS + 1]):
+        if name in members[:index]:
+            raise TeamRefused(f"{quoted(name)} is in members twice.", hint="List each one once.")
+    if not MIN_MEMBERS <= len(members) <= MAX_MEMBERS:
+        raise TeamRefused(
+            f"A group has {MIN_MEMBERS} to {MAX_MEMBERS} members, not {len(members)}.",
+            hint="Change the list of members.",
+        )
+    if host is not None and host not in members:
+        raise TeamRefused(f"The host {quoted(host)} is not a member.", hint="Choose a member.")
+    return host or (COORDINATOR if COORDINATOR in members else members[0])
+
+
+def check_grant(wanted: str, held: str) -> None:
+    """Refuse to pass on more file and shell access than the granter holds."""
+    if TOOL_MODES.index(wanted) > TOOL_MODES.index(held):
+        raise TeamRefused(
+            f"You cannot grant tools '{wanted}': you have '{held}'.",
+            hint="Only the owner can allow more.",
+        )
+
+
+def tools_for(tier: Tier, held: ToolMode) -> ToolMode:
+    """Return the file and shell access that an agent has while it works for this tier."""
+    return held if tier is Tier.OWNER else "none"
+
+
+def check_runtime(name: str) -> None:
+    """Refuse the runtime that would need a person to answer for the agent."""
+    if name == "human":
+        raise TeamRefused(
+            "A team's agents cannot use the runtime 'human'.", hint="Choose another, or --exec."
+        )
+
+
+def check_agents_made(name: str, agents_made: int) -> None:
+    """Stop agents that make agents, whose tasks make agents, without end."""
+    if agents_made >= MAX_AGENTS_PER_CHAIN:
+        raise TeamRefused(
+            f"{quoted(name)} was not made: agents have made {MAX_AGENTS_PER_CHAIN} agents "
+            "without the human, which is the limit.",
+            hint="Say what was done so far, and ask whether to continue.",
+        )
+
+
+def check_message(text: str, attachments: Sequence[Attachment]) -> None:
+    """Refuse a human's message that is empty, or too much to show an agent whole."""
+    if not text.strip() and not attachments:
+        raise TeamRefused("The message is empty.", hint="Give it some text.")
+    attached = sum(len(attachment.text or "") for attachment in attachments)
+    for what, size, limit in (
+        ("characters", len(text), MAX_MESSAGE_CHARS),
+        ("attachments", len(attachments), MAX_ATTACHMENTS),
+        ("characters of attachments", attached, MAX_ATTACHED_CHARS),
+    ):
+        if size > limit:
+            raise TooLarge(
+                f"The message has {size:,} {what}, and the limit is {limit:,}.",
+                hint="Send it in parts.",
+            )
+
+
+def message_id(text: str) -> str:
+    """Return the id that `around` names."""
+    if not re.fullmatch("[0-9]{1,20}", text):
+        raise TeamRefused(f"around {quoted(text)} is not a message id.", hint="Ids are digits.")
+    return text
+
+
+def check_hand_off(sender: str, target: str, hand_offs: int) -> None:
+    """Refuse a message to oneself, or one past the length of a chain."""
+    if sender == target:
+        raise TeamRefused(f"{quoted(target)} is you.", hint="Do the work in this turn.")
+    if hand_offs >= MAX_HAND_OFFS:
+        raise TeamRefused(
+            f"Not sent to {quoted(target)}: agents have passed {MAX_HAND_OFFS} messages "
+            "without the human, which is the limit.",
+            hint="Say what was done so far, and ask whether to continue.",
+        )
+
+
+def after_archive(target: Channel, groups: Sequence[Channel], caller: str | None) -> list[Channel]:
+    """Return every channel that archiving `target` changes, as it will be, `target` first."""
+    if target.name == COORDINATOR:
+        raise TeamRefused(f"'{COORDINATOR}' cannot be archived.", hint="A team always has it.")
+    if target.name == caller:
+        raise TeamRefused(
+            f"{quoted(target.name)} cannot archive itself.", hint="Ask the owner to do it."
+        )
+    changed = [replace(target, archived=True)]
+    for group in groups:
+        if not group.archived and target.name in group.members:
+            members = [name for name in group.members if name != target.name]
+            host = members[0] if group.host == target.name else group.host
+            too_few = len(members) < MIN_MEMBERS
+            changed.append(replace(group, members=members, host=host, archived=too_few))
+    return changed
+
+
+def category_kind(category: str) -> str:
+    """Say whether agents or groups go under this category."""
+    base, hyphen, suffix = category.partition("-")
+    for kind, home in HOME_CATEGORY.items():
+        if base == home and (not hyphen or _is_label(suffix)):
+            return kind
+    raise TeamRefused(
+        f"The category {quoted(category)} is not allowed.",
+        hint="Use Agents, Agents-<suffix>, Groups or Groups-<suffix>, "
+        f"with a suffix of 1 to {MAX_NAME_CHARS} characters on one line.",
+    )
+
+
+def check_category(category: str, name: str, kind: str) -> None:
+    """Refuse to put an agent under Groups, or a group under Agents."""
+    if category_kind(category) != kind:
+        home = HOME_CATEGORY[kind]
+        raise TeamRefused(
+            f"The {kind} {quoted(name)} cannot go under {quoted(category)}.",
+            hint=f"Put it under {home} or {home}-<suffix>.",
+        )
+
+
+def placed(categories: Categories, name: str, category: str) -> Categories:
+    """Return the categories with `name` last in `category`, and nowhere else."""
+    result = {title: [n for n in names if n != name] for title, names in categories.items()}
+    result.setdefault(category, []).append(name)
+    return _tidy(result)
+
+
+def arranged(
+    categories: Categories,
+    wanted: Sequence[tuple[str, Sequence[str]]],
+    channels: Mapping[str, Channel],
+) -> Categories:
+    """Return the categories with what is listed first, and the rest following as it was."""
+    if not wanted:
+        raise TeamRefused("categories is empty.", hint="List at least one category.")
+    result: Categories = {}
+    listed: set[str] = set()
+    for category, names in wanted:
+        category_kind(category)
+        if category in result:
+            raise TeamRefused(
+                f"The category {quoted(category)} is listed twice.", hint="Merge them."
+            )
+        if not names:
+            raise TeamRefused(
+                f"The category {quoted(category)} lists no channels.",
+                hint="Leave it out. A category is deleted when its last channel moves away.",
+            )
+        for name in names:
+            if name in listed:
+                raise TeamRefused(f"{quoted(name)} is listed twice.", hint="List each one once.")
+            check_category(category, name, active(name, channels.get(name)).kind)
+            listed.add(name)
+        result[category] = list(names)
+    for category, names in categories.items():
+        result.setdefault(category, []).extend(name for name in names if name not in listed)
+    return _tidy(result)
+
+
+def _tidy(categories: Categories) -> Categories:
+    order = sorted(categories, key=lambda title: title == ARCHIVE)
+    return {title: categories[title] for title in order if categories[title]}
+
+
+def mentioned(text: str, members: Sequence[Channel]) -> list[str]:
+    """Return the members that `text` @mentions by name or display name, in member order."""
+    labels = [(m.name, {m.name, m.display_name.casefold()}) for m in members]
+    # Longest first, so that "@Editor Two" does not also call "Editor".
+    choices = sorted({label for _, own in labels for label in own}, key=len, reverse=True)
+    # ASCII edges keep e-mail addresses out, and let in scripts that put no space around a name.
+    pattern = rf"(?<![a-z0-9_])@({'|'.join(map(re.escape, choices))})(?!-?[a-z0-9_])"
+    found = set(re.findall(pattern, text.casefold()))
+    return [name for name, own in labels if own & found]
+
+
+def first_speakers(
+    text: str, members: Sequence[Channel], host: str, replied_to: str | None
+) -> list[str]:
+    """Return who answers a human in a group: those addressed, or else the host."""
+    addressed = {*mentioned(text, members), replied_to}
+    return [member.name for member in members if member.name in addressed] or [host]

@@ -1,0 +1,207 @@
+"""Taking the team's turns, in background threads, beside any other process that does the same.
+
+Each chain belongs to one runner: that of the process where it began. When a runner ends, in any
+way, the next one to look adopts its chains.
+"""
+
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from threading import Condition, Event, Thread
+from typing import Self
+
+from amp_cli import runtimes
+from amp_cli.errors import AmpError, ConfigError, Interrupted, RuntimeFailed, StorageError
+from amp_cli.runtimes import Host, Runtime, RuntimeSpec, Toolbox
+from amp_cli.runtimes.guard import redact
+from amp_cli.team import briefing, history, presence, rules, schedules, work
+from amp_cli.team.core import TURN_VARIABLE, WORKDIR_VARIABLE, Team
+from amp_cli.team.model import Caller, Job
+from amp_cli.workdir.identity import read_workdir
+
+POLL_SECONDS = 0.05  # for writes by other processes; our own wake the runner at once
+PATROL_SECONDS = 0.5  # for what no write announces: a runner's death and a schedule's time
+
+
+class Runner:
+    """Takes turns from entering `with` until leaving it. Turns cut short then stay queued.
+
+    `on_change` is called in the runner's thread after anything changed, in any process, and must
+    return quickly. `reader` makes this process the team's one surface, which answers channel_read.
+    """
+
+    def __init__(
+        self,
+        team: Team,
+        *,
+        fire_schedules: bool = False,
+        on_change: Callable[[], None] = lambda: None,
+        reader: history.Reader | None = None,
+        load: Callable[[RuntimeSpec, Host], Runtime] = runtimes.load,
+    ) -> None:
+        self._team, self._store = team, team.store
+        self._fire_schedules, self._on_change = fire_schedules, on_change
+        self._reader, self._load = reader, load
+        self._stop, self._wake, self._looked = Event(), Event(), Condition()
+        self._threads: list[Thread] = []
+        self._failure: BaseException | None = None
+        self._last_question = 0
+        files = read_workdir(team.workdir)
+        self._host = Host(
+            workdir=team.workdir,
+            secrets=[*files.secrets.values()],
+            settings=files.settings,
+            stop=self._stop,
+        )
+
+    def __enter__(self) -> Self:
+        self._presence = presence.Presence(self._store.path)
+        self._id = self._presence.runner
+        try:
+            if self._reader:
+                self._become_surface()
+            self._patrol()
+        except BaseException:
+            self._presence.end()
+            raise
+        self._store.runner, self._store.after_write = self._id, self._wake.set
+        self._loop = Thread(target=self._guarded, args=[self._run], daemon=True)
+        self._loop.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._stop.set()
+        self._wake.set()
+        self._loop.join()
+        for thread in self._threads:
+            thread.join()
+        self._store.runner = None
+        with suppress(StorageError), self._store.writing():  # failing that, it is as if we crashed
+            work.adopt(self._store, self._id, None)
+        self._presence.end()
+
+    def check(self) -> None:
+        """Raise whatever has stopped the runner, such as a full disk."""
+        if self._failure:
+            raise self._failure
+
+    def wait(self, chain: int | None = None, stop: Event | None = None) -> None:
+        """Return when `chain` and all of this runner's work have ended."""
+        with self._looked:
+            while self._is_busy(chain):
+                self.check()
+                if self._stop.is_set() or (stop and stop.is_set()):
+                    raise Interrupted("Stopped with turns still to take.")
+                self._looked.wait(POLL_SECONDS)
+
+    def error(self, chain: int) -> str | None:
+        """Say why a turn of this chain failed, unless an agent was told and carried on."""
+        with self._store.reading():
+            return self._store.chain(chain).error
+
+    def _is_busy(self, chain: int | None) -> bool:
+        with self._store.reading():
+            left = self._store.jobs("chain = ? LIMIT 1", chain)
+            return bool(left) or self._id in work.runners(self._store)
+
+    def _become_surface(self) -> None:
+        with self._store.writing():
+            other = self._store.setting("surface")
+            if other and presence.is_alive(self._store.path, other):
+                raise ConfigError(
+                    f"Process {other.partition('-')[0]} is already showing this team.",
+                    hint="Stop that one first.",
+                )
+            self._store.set("surface", self._id)
+
+    def _guarded(self, action: Callable[..., None], *arguments: object) -> None:
+        try:
+            action(*arguments)
+        except BaseException as error:
+            self._failure = self._failure or error
+            self._stop.set()
+
+    def _spawn(self, action: Callable[..., None], *arguments: object) -> None:
+        thread = Thread(target=self._guarded, args=[action, *arguments], daemon=True)
+        thread.start()
+        self._threads = [*filter(Thread.is_alive, self._threads), thread]
+
+    def _run(self) -> None:
+        seen, patrolled = None, time.monotonic()
+        while not self._stop.is_set():
+            self._wake.clear()
+            if time.monotonic() - patrolled >= PATROL_SECONDS:
+                self._patrol()
+                patrolled = time.monotonic()
+            with self._store.reading():
+                revision = self._store.revision()
+            if revision != seen:
+                seen = revision
+                self._start_work()
+                self._on_change()
+                with self._looked:
+                    self._looked.notify_all()
+            self._wake.wait(POLL_SECONDS)
+
+    def _patrol(self) -> None:
+        store = self._store
+        with store.reading():
+            others = work.runners(store) - {self._id}
+            due = self._fire_schedules and schedules.due(store)
+        gone = [other for other in others if not (other and presence.is_alive(store.path, other))]
+        if gone or due:
+            with store.writing():
+                if due:
+                    schedules.fire(store)
+                for other in {*gone, None}:
+                    work.adopt(store, other, self._id)
+
+    def _start_work(self) -> None:
+        store = self._store
+        with store.reading():
+            any_ready = work.ready(store, self._id)
+            questions = history.questions(store, self._last_question) if self._reader else []
+        for self._last_question, request in questions:
+            self._spawn(history.answer, store, self._last_question, request, self._reader)
+        if any_ready:
+            with store.writing():
+                claimed = work.claim(store, self._id)
+            for job in claimed:
+                self._spawn(self._take_turn, job)
+
+    def _take_turn(self, job: Job) -> None:
+        reply, error = "", None
+        try:
+            reply = redact(self._compose(job), self._host.secrets)
+        except Interrupted:
+            return
+        except AmpError as failure:
+            error = redact(failure.message, self._host.secrets)
+        with self._store.writing():
+            work.finish(self._store, job, reply=reply, error=error)
+
+    def _compose(self, job: Job) -> str:
+        store = self._store
+        with store.reading():
+            turn, (_, spec) = briefing.brief(store, job), store.setup(job.agent)
+            tools = rules.tools_for(store.chain(job.chain).person.tier, spec.tools)
+        runtime = self._load(replace(spec, tools=tools), self._host)
+        reply = runtime.reply(replace(turn, toolbox=self._toolbox(job))).body or "Done."
+        if len(reply) > rules.MAX_MESSAGE_CHARS:
+            raise RuntimeFailed(
+                f"Its reply has {len(reply):,} characters, "
+                f"and the limit is {rules.MAX_MESSAGE_CHARS:,}."
+            )
+        return reply
+
+    def _toolbox(self, job: Job) -> Toolbox:
+        team, caller = self._team, Caller(token=job.token)
+        return Toolbox(
+            tools=team.tools(caller),
+            call=lambda name, arguments: team.call(name, arguments, caller).result,
+            # -P keeps files in the workdir, which an agent may write, off the import path.
+            mcp_command=[sys.executable, "-P", "-m", "amp_cli", "team", "mcp"],
+            env={TURN_VARIABLE: job.token or "", WORKDIR_VARIABLE: str(team.workdir)},
+        )

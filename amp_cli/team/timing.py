@@ -1,0 +1,101 @@
+"""When schedules run. These rules read no clock: the time is passed in."""
+
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+
+from amp_cli.team.model import TeamRefused
+from amp_cli.team.rules import quoted
+
+WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+MAX_DAYS_AHEAD = 366
+MAX_LATE_HOURS = 12
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """A time on the wall clock of a zone, every few days or on some days of the week."""
+
+    time: time
+    timezone: str
+    every_days: int = 1
+    weekdays: tuple[str, ...] = WEEKDAYS
+
+    def __str__(self) -> str:
+        days = "daily" if self.every_days == 1 else f"every {self.every_days} days"
+        if self.weekdays != WEEKDAYS:
+            days = ", ".join(self.weekdays)
+        return f"{days} at {self.time:%H:%M} {self.timezone}"
+
+
+def zone(name: str) -> tzinfo:
+    """Return the time zone with this IANA name."""
+    if name == "UTC":
+        return UTC
+    from zoneinfo import ZoneInfo
+
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError) as error:
+        raise TeamRefused(
+            f"There is no timezone {quoted(name)}.", hint="Use a name such as Europe/Paris."
+        ) from error
+
+
+def once(at: str, timezone: str, now: datetime) -> datetime:
+    """Return the moment that `at` names. Without an offset, it is a time in `timezone`."""
+    try:
+        moment = datetime.fromisoformat(at.strip())
+        moment = moment.replace(tzinfo=moment.tzinfo or zone(timezone)).astimezone(UTC)
+    except (ValueError, OverflowError) as error:
+        raise TeamRefused(
+            f"at {quoted(at)} is not a date and time.", hint="Write it as 2031-05-17T09:30."
+        ) from error
+    if not now < moment <= now + timedelta(days=MAX_DAYS_AHEAD):
+        raise TeamRefused(
+            f"at {quoted(at)} is not within the next {MAX_DAYS_AHEAD} days.",
+            hint=f"It is now {now.astimezone(zone(timezone)):%Y-%m-%dT%H:%M} in {timezone}.",
+        )
+    return moment
+
+
+def wall_time(text: str) -> time:
+    """Read a time of day such as 9:30."""
+    try:
+        return datetime.strptime(text.strip(), "%H:%M").replace(tzinfo=UTC).time()
+    except ValueError as error:
+        raise TeamRefused(
+            f"time {quoted(text)} is not a time of day.", hint="Use 24-hour HH:MM, as in 09:30."
+        ) from error
+
+
+def weekdays(names: list[str]) -> tuple[str, ...]:
+    """Read days of the week, whole or cut to three letters, and return them in order."""
+    whole = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+    hint = f"Choose from {', '.join(WEEKDAYS)}."
+    for name in names:
+        if name.lower() not in WEEKDAYS + whole:
+            raise TeamRefused(f"{quoted(name)} is not a day of the week.", hint=hint)
+    if not names:
+        raise TeamRefused("weekdays is empty.", hint=hint)
+    chosen = {name.lower()[:3] for name in names}
+    return tuple(day for day in WEEKDAYS if day in chosen)
+
+
+def next_run(repeat: Repeat, after: datetime, last: datetime | None = None) -> datetime:
+    """Return the first run later than `after`, keeping in step with the run at `last`.
+
+    A time that the clocks skip runs that much later, and one that they repeat runs once.
+    """
+    local = zone(repeat.timezone)
+    day: date = (last or after).astimezone(local).date()
+    while True:
+        moment = datetime.combine(day, repeat.time, local).astimezone(UTC)
+        if moment > after and WEEKDAYS[day.weekday()] in repeat.weekdays:
+            return moment
+        day += timedelta(days=repeat.every_days if last else 1)
+
+
+def is_timely(due: datetime, repeat: Repeat | None, now: datetime) -> bool:
+    """Say whether a schedule last due at `due`, or any run of it since, is still worth running."""
+    oldest = now - timedelta(hours=MAX_LATE_HOURS)
+    return due >= oldest or (repeat is not None and next_run(repeat, oldest, due) <= now)

@@ -1,0 +1,43 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from amp_cli.clock import Clock
+from amp_cli.team import runner as runner_module
+from amp_cli.team.core import Team
+from amp_cli.team.runner import Runner
+from tests.team.driver import SPEC, Cast, Driver
+
+
+class StillClock(Clock):
+    def __init__(self):
+        self.moment = datetime(2031, 3, 5, 12, 0, tzinfo=UTC)  # a Wednesday
+
+    def now(self):
+        return self.moment
+
+    def advance(self, **span):
+        self.moment += timedelta(**span)
+
+
+@pytest.fixture
+def clock():
+    return StillClock()
+
+
+@pytest.fixture
+def cast():
+    return Cast()
+
+
+@pytest.fixture
+def team(workdir, clock):
+    with Team.create(workdir, SPEC, clock=clock) as team:
+        yield team
+
+
+@pytest.fixture
+def driver(team, cast, monkeypatch):
+    monkeypatch.setattr(runner_module, "PATROL_SECONDS", 0.02)
+    with Runner(team, load=cast.load) as runner:
+        yield Driver(team, runner, cast)

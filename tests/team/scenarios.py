@@ -1,0 +1,248 @@
+"""How a team behaves on every surface. Subclass `Scenarios` where a `driver` fixture is defined."""
+
+import threading
+from contextlib import suppress
+
+import pytest
+
+from amp_cli.errors import Refused, RuntimeFailed
+from amp_cli.team.model import Tier
+from tests.team.driver import PATIENCE_SECONDS
+
+
+def last(turn):
+    return turn.messages[-1]
+
+
+def ask(turn, to, text):
+    return turn.toolbox.call("message_agent", {"to": to, "text": text})
+
+
+def relay(to, text="Please look."):
+    """A script that hands the owner's message to an agent, and reports what comes back."""
+
+    def script(turn):
+        if last(turn).author in (to, "amp"):
+            return f"Heard: {last(turn).body}"
+        ask(turn, to, text)
+        return "Asked."
+
+    return script
+
+
+def fail(turn):
+    raise RuntimeFailed("out of credit")
+
+
+class Gate:
+    """A script that stays in its turn until it is opened."""
+
+    def __init__(self, reply="Late."):
+        self.reply, self._reached, self._open = reply, threading.Event(), threading.Event()
+
+    def __call__(self, turn):
+        self._reached.set()
+        assert self._open.wait(PATIENCE_SECONDS)
+        return self.reply
+
+    def reached(self):
+        assert self._reached.wait(PATIENCE_SECONDS)
+
+    def open(self):
+        self._open.set()
+
+
+class Scenarios:
+    def test_the_coordinator_answers_in_the_entry_channel(self, driver):
+        driver.say("coordinator", "Hello")
+        assert driver.history("coordinator") == [
+            ("human", "Hello"),
+            ("Coordinator", "coordinator here"),
+        ]
+        assert driver.categories() == [("Agents", ["coordinator"])]
+
+    def test_researcher_compares_and_editor_writes_it_up(self, driver):
+        def coordinator(turn):
+            if last(turn).author == "owner":
+                for name in ("researcher", "editor"):
+                    made = {"name": name, "display_name": name.title(), "prompt": f"Be {name}."}
+                    turn.toolbox.call("agent_create", made)
+                ask(turn, "researcher", "Compare A and B.")
+                return "Researcher is on it."
+            if last(turn).author == "researcher":
+                ask(turn, "editor", f"Write up: {last(turn).body}")
+                return "Editor is on it."
+            return f"Here it is: {last(turn).body}"
+
+        driver.cast["coordinator"] = coordinator
+        driver.cast["researcher"] = lambda turn: "A is faster."
+        driver.cast["editor"] = lambda turn: "Choose A."
+        driver.say("coordinator", "Get Researcher to compare A and B and Editor to write it up")
+
+        assert driver.history("coordinator")[-1] == ("Coordinator", "Here it is: Choose A.")
+        assert driver.history("editor") == [
+            ("Coordinator", "Write up: A is faster."),
+            ("Editor", "Choose A."),
+        ]
+        assert [(t.name, t.archived) for t in driver.threads("coordinator")] == [
+            ("→ Researcher", True),
+            ("→ Editor", True),
+        ]
+
+    def test_a_new_agent_runs_its_task_in_its_own_channel(self, driver):
+        driver.agents("scout", task="Look around.", category="Agents-field")
+        assert driver.history("scout")[-1] == ("Scout", "scout here")
+        assert last(driver.cast.turns[0]).body == "Look around."
+        assert driver.categories() == [("Agents", ["coordinator"]), ("Agents-field", ["scout"])]
+
+    def test_a_hand_off_shows_in_the_target_channel_and_in_a_thread(self, driver):
+        driver.agents("scout")
+        driver.cast["coordinator"] = relay("scout")
+        driver.say("coordinator", "Go")
+        exchange = [("Coordinator", "Please look."), ("Scout", "scout here")]
+        assert driver.history("scout") == exchange
+        assert driver.threads("coordinator") == [("→ Scout", True, exchange)]
+        assert [text for _, text in driver.history("coordinator")] == [
+            "Go",
+            "Asked.",
+            "Heard: scout here",
+        ]
+
+    def test_the_target_works_in_its_own_conversation(self, driver):
+        driver.agents("scout")
+        driver.say("scout", "Earlier")
+        driver.cast["coordinator"] = relay("scout")
+        driver.say("coordinator", "Private")
+        seen = driver.cast.turns_of("scout")[-1].messages
+        assert [(line.author, line.mine, line.body) for line in seen] == [
+            ("owner", False, "Earlier"),
+            ("scout", True, "scout here"),
+            ("coordinator", False, "Please look."),
+        ]
+
+    def test_a_failed_target_gives_its_sender_an_error_turn(self, driver):
+        driver.agents("scout")
+        driver.cast["coordinator"], driver.cast["scout"] = relay("scout"), fail
+        driver.say("coordinator", "Go")
+        notice = ("amp", "Scout could not answer: out of credit")
+        assert driver.history("scout")[-1] == notice
+        (thread,) = driver.threads("coordinator")
+        assert thread.archived and thread.messages[-1] == notice
+        assert driver.history("coordinator")[-1] == ("Coordinator", f"Heard: {notice[1]}")
+
+    def test_a_chain_stops_at_eight_messages_and_a_human_starts_another(self, driver):
+        def insist(turn):
+            try:
+                ask(turn, "scout", "Again")
+            except Refused as refusal:
+                return refusal.hint
+            return "Asked."
+
+        driver.agents("scout")
+        driver.cast["coordinator"] = insist
+        driver.say("coordinator", "Go")
+        assert len(driver.cast.turns_of("scout")) == 8
+        assert "ask whether to continue" in driver.history("coordinator")[-1][1]
+        assert "ask whether to continue" in driver.cast.turns[-1].notes[-1]
+        driver.say("coordinator", "Continue")
+        assert len(driver.cast.turns_of("scout")) == 16
+
+    def test_attachments_reach_the_agent_and_are_read_by_name(self, driver):
+        driver.say("coordinator", "See this", files={"notes.txt": "42 ways"})
+        assert last(driver.cast.turns[0]).body == "See this\n\n[Attachment: notes.txt]\n42 ways"
+        channel = driver.entry("coordinator")["channel"]
+        first, _ = driver.tool("channel_read", channel=f"<#{channel}>")["messages"]
+        assert first.keys() == {"id", "time", "author", "text", "attachments"}
+        assert (first["text"], first["attachments"]) == ("See this", ["notes.txt"])
+
+    def test_an_agent_reads_another_channel_during_its_turn(self, driver):
+        def peek(turn):
+            read = turn.toolbox.call("channel_read", {"channel": channel, "limit": 1})
+            return "{author}: {text}".format(**read["messages"][0])
+
+        driver.agents("scout")
+        driver.say("scout", "Hello")
+        channel = driver.entry("scout")["channel"]
+        driver.cast["coordinator"] = peek
+        driver.say("coordinator", "What did it say?")
+        assert driver.history("coordinator")[-1] == ("Coordinator", "Scout: scout here")
+
+    def test_in_a_group_those_addressed_speak_or_else_the_host(self, driver):
+        driver.agents("ada", "bo", "cy")
+        driver.group("desk", "ada", "bo", "cy", host="bo")
+        driver.say("desk", "Anyone?")
+        driver.say("desk", "@CY and @Ada, please")
+        driver.say("desk", "Why?", replied_to="cy")
+        assert driver.cast.speakers() == ["bo", "ada", "cy", "cy"]
+        assert driver.history("desk")[-1] == ("Cy", "cy here")
+
+    def test_in_a_group_the_word_passes_by_mention_for_eight_turns(self, driver):
+        driver.agents("ada", "bo")
+        driver.group("desk", "ada", "bo")
+        driver.cast["ada"] = driver.cast["bo"] = lambda turn: "@ada @bo"
+        driver.say("desk", "Begin")
+        assert driver.cast.speakers() == ["ada", "bo"] * 4
+        author, text = driver.history("desk")[-1]
+        assert author == "amp" and "Still to speak: Ada" in text
+
+    def test_archive_moves_the_channel_with_its_history(self, driver):
+        driver.agents("scout")
+        driver.say("scout", "Hello")
+        before = driver.history("scout")
+        driver.tool("archive", name="scout")
+        assert driver.categories() == [("Agents", ["coordinator"]), ("Archive", ["scout"])]
+        assert driver.history("scout") == before
+        assert driver.entry("scout")["archived"]
+
+    def test_a_group_left_with_one_member_is_archived_too(self, driver):
+        driver.agents("ada", "bo", "cy")
+        driver.group("pair", "ada", "bo")
+        driver.group("trio", "ada", "bo", "cy")
+        driver.tool("archive", name="ada")
+        assert dict(driver.categories()) == {
+            "Agents": ["coordinator", "bo", "cy"],
+            "Groups": ["trio"],
+            "Archive": ["ada", "pair"],
+        }
+        trio = driver.entry("trio")
+        assert (trio["members"], trio["host"]) == (["bo", "cy"], "bo")
+
+    def test_arrange_puts_what_is_listed_first_and_deletes_empty_categories(self, driver):
+        driver.agents("ada", "bo", "cy")
+        driver.agents("di", category="Agents-old")
+        driver.group("desk", "ada", "bo")
+        wanted = [
+            {"category": "Agents-new", "channels": ["di", "coordinator"]},
+            {"category": "Agents", "channels": ["cy"]},
+        ]
+        driver.tool("channel_arrange", categories=wanted)
+        assert driver.categories() == [
+            ("Agents-new", ["di", "coordinator"]),
+            ("Agents", ["cy", "ada", "bo"]),
+            ("Groups", ["desk"]),
+        ]
+
+    def test_one_wrong_entry_refuses_the_whole_arrangement(self, driver):
+        driver.agents("ada")
+        before = driver.categories()
+        with pytest.raises(Refused, match="'nobody'"):
+            wanted = [{"category": "Agents-new", "channels": ["ada", "nobody"]}]
+            driver.tool("channel_arrange", categories=wanted)
+        driver.settle()
+        assert driver.categories() == before
+
+    def test_a_members_tier_travels_down_the_chain(self, driver):
+        def scout(turn):
+            with suppress(Refused):
+                turn.toolbox.call("archive", {"name": "spare"})
+            return " ".join(sorted(tool.name for tool in turn.toolbox.tools))
+
+        driver.agents("scout", "spare")
+        driver.cast["coordinator"], driver.cast["scout"] = relay("scout"), scout
+        driver.say("coordinator", "Go", tier=Tier.MEMBER)
+        offered = "agent_get agent_list channel_read message_agent schedule_list"
+        assert driver.history("scout")[-1] == ("Scout", offered)
+        assert last(driver.cast.turns[0]).author != "owner"
+        assert not driver.entry("spare")["archived"]
+        driver.say("coordinator", "Go", tier=Tier.ADMIN)
+        assert driver.entry("spare")["archived"]

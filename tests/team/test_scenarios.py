@@ -1,0 +1,5 @@
+from tests.team.scenarios import Scenarios
+
+
+class TestWithoutASurface(Scenarios):
+    pass
