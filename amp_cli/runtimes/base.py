@@ -39,8 +39,8 @@ class Toolbox:
 
     tools: Sequence[Tool]
     call: Callable[[str, Mapping[str, Any]], Mapping[str, Any]]  # openai; may raise AmpError
-    mcp_command: Sequence[str]  # agent CLIs: a stdio MCP server offering the same tools
-    env: Mapping[str, str] = field(default_factory=dict)  # exec: added to its environment
+    mcp_command: Sequence[str]  # agent CLIs: a stdio MCP server of the same tools, run anywhere
+    env: Mapping[str, str] = field(default_factory=dict)  # for that server, and for exec
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ from amp_cli.runtimes.base import Host
 _AMP_KEYS = ("AMP_API_KEY", "AGENT_MAILER_", "DISCORD_BOT_TOKEN")
 
 # How programs find and pay for their model. These may hold a secret of .env and must still arrive.
-PROVIDER_PREFIXES = ("ANTHROPIC_", "CLAUDE_", "OPENAI_", "CODEX_", "GEMINI_", "GOOGLE_", "AWS_")
+_PROVIDERS = ("ANTHROPIC_", "CLAUDE_", "OPENAI_", "CODEX_", "GEMINI_", "GOOGLE_", "AWS_")
 
 
 def environment(host: Host, from_settings: tuple[str, ...] = ()) -> dict[str, str]:
@@ -22,7 +22,7 @@ def environment(host: Host, from_settings: tuple[str, ...] = ()) -> dict[str, st
             return False
         if not any(secret in value for secret in secrets):
             return True
-        for_provider = name.startswith(PROVIDER_PREFIXES) or name.endswith("_API_KEY")
+        for_provider = name.startswith(_PROVIDERS) or name.endswith("_API_KEY")
         return for_provider and value not in own_keys and not value.startswith("amk_")
 
     return {name: value for name, value in variables.items() if passes(name, value)}

@@ -4,6 +4,7 @@ Threads move the bytes and wait for the exit, since Windows cannot select on pip
 wakes the moment the process ends; only a stop request is noticed by looking.
 """
 
+import io
 import os
 import signal
 import subprocess
@@ -25,6 +26,9 @@ MAX_QUOTED_CHARS = 600
 STOP_CHECK_SECONDS = 0.05
 _DRAIN_SECONDS = 0.5
 
+# Takes a line of output. Returns what to write back, or None when the process is needed no more.
+Answer = Callable[[bytes], str | None]
+
 
 @dataclass(frozen=True)
 class Finished:
@@ -44,8 +48,13 @@ def run(
     env: Mapping[str, str],
     timeout_seconds: float,
     cwd: Path | None = None,
+    answer: Answer | None = None,
 ) -> Finished:
-    """Run `args` to its end. A timeout, a flood or an interruption stops its children too."""
+    """Run `args` to its end. A timeout, a flood or an interruption stops its children too.
+
+    With `answer`, stdin stays open for a dialogue after the first text.
+    """
+    cwd = (cwd or host.workdir).absolute()
     try:
         process = subprocess.Popen(
             args,
@@ -53,8 +62,8 @@ def run(
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            cwd=cwd or host.workdir,
-            env=env,
+            cwd=cwd,
+            env={**env, "PWD": str(cwd)},  # some programs believe PWD over the real folder
             start_new_session=True,
         )
     except OSError as error:
@@ -65,11 +74,12 @@ def run(
 
     stdout, stderr, ended = bytearray(), bytearray(), Event()
     try:
-        readers = [
-            _start(_collect, process.stdout, stdout, ended),
-            _start(_collect, process.stderr, stderr, ended),
-        ]
-        _start(_feed, process.stdin, stdin.encode(errors="replace"))
+        readers = [_start(_collect, process.stderr, stderr, ended)]
+        if answer:
+            readers.append(_start(_converse, process, stdin, answer, stdout, ended))
+        else:
+            readers.append(_start(_collect, process.stdout, stdout, ended))
+            _start(_feed, process.stdin, stdin)
         _start(_await_exit, process, ended)
         in_time = wait(ended, host, timeout_seconds)
         if process.returncode is not None:
@@ -117,11 +127,30 @@ def _start(target: Callable[..., None], *args: object) -> Thread:
     return thread
 
 
-def _feed(pipe: IO[bytes], data: bytes) -> None:
-    with suppress(OSError), pipe:  # a program need not read its input
-        rest = memoryview(data)
+def _write(pipe: IO[bytes], text: str) -> None:
+    with suppress(OSError):  # a program need not read its input
+        rest = memoryview(text.encode(errors="replace"))
         while rest:
             rest = rest[pipe.write(rest) :]
+
+
+def _feed(pipe: IO[bytes], text: str) -> None:
+    with pipe:
+        _write(pipe, text)
+
+
+def _converse(
+    process: subprocess.Popen[bytes], text: str, answer: Answer, into: bytearray, ended: Event
+) -> None:
+    assert process.stdin and isinstance(process.stdout, io.RawIOBase)
+    with process.stdin as stdin, io.BufferedReader(process.stdout) as stdout:
+        _write(stdin, text)
+        while line := stdout.readline(MAX_OUTPUT_BYTES + 1):
+            into += line
+            if len(into) > MAX_OUTPUT_BYTES or (response := answer(line)) is None:
+                ended.set()
+                return
+            _write(stdin, response)
 
 
 def _collect(pipe: IO[bytes], into: bytearray, flooded: Event) -> None:

@@ -1,0 +1,207 @@
+"""A client for the Chat Completions API: bounded in time and size, and stoppable."""
+
+import ipaddress
+import json
+import time
+from collections.abc import Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from threading import Event, Thread
+from typing import Any
+
+import httpx
+import msgspec
+import tenacity
+
+from amp_cli.errors import ConfigError, RuntimeFailed
+from amp_cli.runtimes import process
+from amp_cli.runtimes.base import Host, RuntimeSpec
+from amp_cli.runtimes.guard import check_stop
+
+DEFAULT_BASE_URL = "https://api.openai.com/v1"
+MAX_ATTEMPTS = 5
+
+_HINT = "Nothing was sent. Check OPENAI_BASE_URL, OPENAI_API_KEY and --model."
+_BACKOFF = tenacity.wait_exponential_jitter(multiplier=0.5, jitter=0.25)
+
+
+class Function(msgspec.Struct):
+    """What a model wants called; `arguments` is JSON."""
+
+    name: str
+    arguments: str = ""
+
+
+class ToolCall(msgspec.Struct):
+    """One call, whose result must quote `id`."""
+
+    id: str
+    function: Function
+
+
+class Message(msgspec.Struct):
+    """The model's words, or its calls."""
+
+    content: str | None = None
+    tool_calls: list[ToolCall] | None = None
+
+
+class _Choice(msgspec.Struct):
+    # Kept whole, to be sent back: some endpoints sign their tool calls in fields of their own.
+    message: dict[str, Any]
+    finish_reason: str | None = None
+
+
+class _Completion(msgspec.Struct):
+    choices: list[_Choice]
+
+
+def check_settings(settings: Mapping[str, str]) -> None:
+    """Refuse a URL or key that no request could succeed with."""
+    key = _key(settings)
+    if not (key.isascii() and key.isprintable()):
+        raise ConfigError(
+            "OPENAI_API_KEY holds a character that no key has.", hint="Copy it again."
+        )
+    if _url(settings).host == "api.openai.com" and not key:
+        raise ConfigError(
+            "OPENAI_API_KEY is not set.",
+            hint="Put it in .env, or set OPENAI_BASE_URL to your own endpoint, "
+            "such as http://localhost:11434/v1 for Ollama.",
+        )
+
+
+class Endpoint:
+    """One turn's connection. All its requests and retries share the turn's time limit."""
+
+    def __init__(self, spec: RuntimeSpec, host: Host) -> None:
+        self._host = host
+        self._timeout_seconds = spec.timeout_seconds
+        self._deadline = time.monotonic() + spec.timeout_seconds
+        url, key = _url(host.settings), _key(host.settings)
+        self._url = url.copy_with(path=url.path.rstrip("/") + "/chat/completions")
+        self._name = f"The model endpoint at {url.netloc.decode()}"
+        # A transport of our own keeps proxies out. Plain HTTP need not load certificates either.
+        direct = httpx.HTTPTransport(verify=url.scheme == "https") if _is_loopback(url) else None
+        self._client = httpx.Client(
+            headers={"Authorization": f"Bearer {key}"} if key else {},
+            timeout=httpx.Timeout(spec.timeout_seconds + 1, connect=10),
+            transport=direct,
+        )
+
+    def __enter__(self) -> "Endpoint":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._client.close()
+
+    def complete(self, request: Mapping[str, Any]) -> tuple[dict[str, Any], Message]:
+        """Return the model's next message, as it came and parsed."""
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(_is_passing),
+            wait=_pause_seconds,
+            sleep=self._sleep,
+            stop=tenacity.stop_after_attempt(MAX_ATTEMPTS)
+            | tenacity.stop_before_delay(self._deadline - time.monotonic()),
+            reraise=True,
+        )
+        try:
+            body = retrying(self._post_interruptibly, request)
+            choice = msgspec.json.decode(body, type=_Completion).choices[0]
+            message = msgspec.convert(choice.message, Message)
+        except _Refusal as error:
+            raise self._failure(f"answered {error.status}", error.reason) from error
+        except httpx.HTTPError as error:
+            raise self._failure("cannot be reached", str(error)) from error
+        except (msgspec.DecodeError, UnicodeError, IndexError) as error:
+            raise self._failure("did not answer with a chat completion", str(error)) from error
+        if choice.finish_reason in ("length", "content_filter"):
+            raise process.failure(
+                f"The model's reply was cut short ({choice.finish_reason})",
+                "",
+                self._host,
+                "Nothing was sent. Give the model a larger context, or share less with it.",
+            )
+        return choice.message, message
+
+    def _post_interruptibly(self, request: Mapping[str, Any]) -> bytes:
+        """Post on a thread, because a blocked read would not notice the host's stop."""
+        outcome: Future[bytes] = Future()
+        ended = Event()
+
+        def work() -> None:
+            try:
+                outcome.set_result(self._post(request))
+            except Exception as error:
+                outcome.set_exception(error)
+            ended.set()
+
+        Thread(target=work, daemon=True).start()
+        if not process.wait(ended, self._host, self._deadline - time.monotonic()):
+            raise self._failure(f"gave no reply in {self._timeout_seconds:g} s")
+        return outcome.result()
+
+    def _sleep(self, seconds: float) -> None:
+        self._host.stop.wait(seconds)
+        check_stop(self._host)
+
+    def _post(self, request: Mapping[str, Any]) -> bytes:
+        body = bytearray()
+        with self._client.stream("POST", self._url, json=request) as response:
+            for chunk in response.iter_bytes():
+                body += chunk
+                if len(body) > process.MAX_OUTPUT_BYTES:
+                    raise self._failure(f"sent over {process.MAX_OUTPUT_BYTES >> 20} MiB")
+        if not response.is_success:
+            raise _Refusal(response, bytes(body))
+        return bytes(body)
+
+    def _failure(self, what: str, detail: str = "") -> RuntimeFailed:
+        return process.failure(f"{self._name} {what}", detail, self._host, _HINT)
+
+
+class _Refusal(Exception):
+    """An answer other than success."""
+
+    def __init__(self, response: httpx.Response, body: bytes) -> None:
+        self.status = response.status_code
+        self.retry_after = response.headers.get("Retry-After", "")
+        try:
+            self.reason = str(json.loads(body)["error"]["message"])
+        except (ValueError, LookupError, TypeError):
+            self.reason = body.decode(errors="replace")
+
+
+def _is_passing(error: BaseException) -> bool:
+    if isinstance(error, _Refusal):
+        return error.status in (408, 429) or error.status >= 500
+    return isinstance(error, httpx.TransportError)
+
+
+def _pause_seconds(state: tenacity.RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    if isinstance(error, _Refusal) and error.retry_after.isdecimal():
+        return float(error.retry_after)
+    return _BACKOFF(state)
+
+
+def _key(settings: Mapping[str, str]) -> str:
+    return settings.get("OPENAI_API_KEY", "").strip()
+
+
+def _url(settings: Mapping[str, str]) -> httpx.URL:
+    with suppress(httpx.InvalidURL):
+        url = httpx.URL(settings.get("OPENAI_BASE_URL", "").strip() or DEFAULT_BASE_URL)
+        if url.scheme in ("http", "https") and url.host:
+            return url
+    raise ConfigError(
+        "OPENAI_BASE_URL is not an http or https URL.",
+        hint="Write it in full, such as http://localhost:11434/v1.",
+    )
+
+
+def _is_loopback(url: httpx.URL) -> bool:
+    try:
+        return ipaddress.ip_address(url.host).is_loopback
+    except ValueError:
+        return url.host == "localhost"

@@ -1,0 +1,1 @@
+from tests.live.harness import live  # noqa: F401
