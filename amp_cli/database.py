@@ -12,7 +12,7 @@ from amp_cli.errors import StorageError
 BUSY_TIMEOUT_SECONDS = 10.0
 
 Migrations = Sequence[Sequence[str]]
-"""Each migration is a list of statements. The format version is the number of migrations applied."""
+"""Each migration is a list of statements. The format version counts those applied."""
 
 _HINTS = {
     sqlite3.SQLITE_FULL: "Free some disk space, then try again.",

@@ -150,7 +150,7 @@ class Link:
         if "CERTIFICATE_VERIFY_FAILED" in cause:
             return Unreachable(
                 f"The certificate of {self.url} is not trusted: {cause}",
-                hint="For a private CA, set SSL_CERT_FILE to its certificate, in .env or the shell.",
+                hint="For a private CA, set SSL_CERT_FILE (in .env or the shell) to its PEM file.",
             )
         hint = "Check that the broker is running and that its URL is right."
         if self._http.trust_env and not is_loopback(self.url) and _proxied():

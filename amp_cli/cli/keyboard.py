@@ -114,7 +114,9 @@ class Keyboard:
         if self._label:
             self._label = None
             self._answers.put(buffer.text)
-        elif self._on_line and buffer.text.strip():
+        elif self._on_line is None:
+            return True  # typed ahead of a question: it stays on the line
+        elif buffer.text.strip():
             self._on_line(buffer.text)
         return False
 

@@ -40,10 +40,15 @@ def note(text: str) -> None:
 
 
 def emit(value: object) -> None:
-    """Print one line of JSON. It is ASCII, so the exact text survives any pipe."""
+    """Print one line of JSON."""
+    write(sys.stdout, json_line(value))
+
+
+def json_line(value: object) -> str:
+    """Return JSON in ASCII, which is harmless and keeps the exact text through any pipe."""
     import json
 
-    write(sys.stdout, json.dumps(value) + "\n")
+    return json.dumps(value) + "\n"
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

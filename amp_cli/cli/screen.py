@@ -70,6 +70,10 @@ class Screen:
         """Show a line on stdout."""
         self._print(sys.stdout, harmless(text) + "\n")
 
+    def emit(self, value: object) -> None:
+        """Show one line of JSON on stdout."""
+        self._print(sys.stdout, output.json_line(value))
+
     def note(self, text: str) -> None:
         """Show progress or a hint on stderr."""
         self._print(sys.stderr, harmless(text) + "\n")

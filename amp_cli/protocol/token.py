@@ -45,3 +45,8 @@ def parse_invite(text: str) -> Invite:
 def hide_tokens(text: str) -> str:
     """Blank out anything shaped like a token or a key, for text that amp did not write."""
     return re.sub(_TOKEN, "<token>", re.sub(r"amk_[0-9A-Za-z]{8,}", "<key>", text))
+
+
+def holds_token(text: str) -> bool:
+    """Say whether anything in `text` is shaped like a token."""
+    return re.search(_TOKEN, text) is not None

@@ -1,0 +1,64 @@
+"""Which saved chat a command means. With several to choose from, amp never guesses."""
+
+from pathlib import Path
+
+from amp_cli.errors import UsageError
+from amp_cli.protocol.text import one_line
+from amp_cli.protocol.token import hide_tokens
+from amp_cli.workdir.chats import ChatStore, SavedChat
+
+MAX_LISTED = 20
+
+
+class NoSuchChat(UsageError):
+    """The workdir has no saved chat, or none with this id."""
+
+    code = "no_such_chat"
+
+
+class SeveralChats(UsageError):
+    """More than one chat is open, and none was named."""
+
+    code = "several_chats"
+
+
+def choose_chat(workdir: Path, chat_id: str | None) -> tuple[ChatStore, SavedChat]:
+    """Return the named chat; else the only open one; else, if none is open, the newest."""
+    if not ChatStore.exists(workdir):
+        raise _none_saved(workdir)
+    store = ChatStore(workdir)
+    try:
+        return store, _named(store, chat_id) if chat_id else _only(store, workdir)
+    except BaseException:
+        store.close()
+        raise
+
+
+def _named(store: ChatStore, chat_id: str) -> SavedChat:
+    if saved := store.get(one_line(chat_id).lower()):
+        return saved
+    raise NoSuchChat(
+        f"There is no chat {hide_tokens(one_line(chat_id))} here.", hint="`amp chats` lists them."
+    )
+
+
+def _only(store: ChatStore, workdir: Path) -> SavedChat:
+    found = store.newest(closed=False, limit=MAX_LISTED) or store.newest(closed=True, limit=1)
+    if not found:
+        raise _none_saved(workdir)
+    if len(found) > 1:
+        rows = (
+            f"\n  {one.id:9}  {one.seat.role:7}  {one_line(one.channel.initial_prompt, 56)}"
+            for one in found
+        )
+        raise SeveralChats(
+            f"Several chats are open here:{''.join(rows)}", hint="Choose one with --chat ID."
+        )
+    return found[0]
+
+
+def _none_saved(workdir: Path) -> NoSuchChat:
+    return NoSuchChat(
+        f"There is no saved chat in {workdir.resolve()}.",
+        hint="Begin one with `amp startchat` or `amp joinchat`, or name its folder with -C DIR.",
+    )

@@ -1,0 +1,302 @@
+"""One seat in one chat. The loop, the one-step commands, MCP and Python callers all use this."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from itertools import takewhile
+from typing import Any, Self
+
+from amp_cli.chat import delivery, outcome, outgoing
+from amp_cli.chat.feed import Feed
+from amp_cli.chat.link import FIRST_CONTACT_SECONDS
+from amp_cli.chat.seat import SeatLock
+from amp_cli.chat.settings import check_settings
+from amp_cli.chat.status import status
+from amp_cli.errors import ChannelClosed, Exit, NoResult, PeerSpokeAgain, UsageError
+from amp_cli.protocol import result
+from amp_cli.protocol.turn import Line, Move, Role, is_stalled
+from amp_cli.protocol.wire import Channel, Member, Status
+from amp_cli.workdir.chats import Draft, Settings
+from amp_cli.workdir.identity import Workdir
+
+DEFAULT_WAIT_SECONDS = 50.0  # under the shortest tool timeout of the agent hosts, which is 60 s
+STEP_RETRY_SECONDS = 20.0
+RECENT_MESSAGES = 20  # as far back as a rule ever needs to look
+
+
+class Stalled(ChannelClosed):
+    """The message would only have repeated a repetition, so the chat was closed instead."""
+
+    code = "stalled"
+    exit_status = Exit.DONE
+
+
+@dataclass(frozen=True)
+class News:
+    """What a wait found: the peer's unanswered messages, and the state of the chat."""
+
+    status: Status
+    your_turn: bool
+    messages: list[Line]
+
+    @property
+    def body(self) -> str:
+        """The messages as one text."""
+        return "\n\n".join(line.body for line in self.messages)
+
+
+class Conversation:
+    """A saved chat. Get one from `start`, `join` or `resume`, and use it in one thread at a time.
+
+    Leaving its `with` block drops the connection. It does not close the chat.
+    """
+
+    def __init__(self, feed: Feed, workdir: Workdir, key: str) -> None:
+        self.feed = feed
+        self.workdir = workdir
+        self.invite_url: str | None = None  # known only to the process that started the chat
+        self.secrets = {
+            **workdir.secrets,
+            "this agent's key": key,
+            "the chat's token": self.channel.join_token,
+        }
+        self.lock = SeatLock(workdir.path, self.id)
+        self._key = key
+        feed.patience.seconds = min(STEP_RETRY_SECONDS, self.settings.retry_seconds)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.disconnect()
+
+    def disconnect(self) -> None:
+        """Let go of the broker and the saved chat, which stays as it is."""
+        self.feed.client.disconnect()
+        self.feed.store.close()
+
+    @property
+    def id(self) -> str:
+        """The chat's id in this workdir. It is no secret."""
+        return self.feed.saved.id
+
+    @property
+    def token(self) -> str:
+        """The bearer secret that lets the other side join."""
+        return self.channel.join_token
+
+    @property
+    def channel(self) -> Channel:
+        """The channel as the last poll saw it."""
+        return self.feed.saved.channel
+
+    @property
+    def settings(self) -> Settings:
+        """What the user chose for this chat."""
+        return self.feed.saved.settings
+
+    @property
+    def role(self) -> Role:
+        """Whether we opened the channel or joined it."""
+        return self.feed.saved.seat.role
+
+    @property
+    def me(self) -> str:
+        """Our address in this channel."""
+        return self.feed.saved.seat.address
+
+    @property
+    def peer(self) -> Member | None:
+        """The other member, once there is one."""
+        return self.feed.saved.peer
+
+    def refresh(self) -> None:
+        """Ask the broker for news, without waiting for any."""
+        self.feed.reload()
+        self.feed.refresh()
+
+    def status(self) -> dict[str, Any]:
+        """Return whose turn it is and what is left, as `amp status --json` prints it."""
+        return status(self.feed.saved, self.feed.last, self.feed.patience.clock.now())
+
+    def messages(self) -> list[Line]:
+        """Return the transcript so far."""
+        return self.feed.lines()
+
+    def notes(self) -> tuple[str, ...]:
+        """Return the owner's private notes to our agent."""
+        return (self.feed.store.get(self.id) or self.feed.saved).notes
+
+    def add_note(self, text: str) -> None:
+        """Tell our own agent something, for the rest of the chat. Any thread may call this."""
+        self.feed.store.update(self.feed.saved, notes=(*self.notes(), text))
+
+    def configure(self, settings: Settings) -> None:
+        """Change the chat's settings, for this run and later ones."""
+        if settings != self.settings:
+            check_settings(settings, self.workdir.path)
+            with self.lock:
+                self.feed.store.update(self.feed.saved, settings=settings)
+
+    def wait(self, timeout_seconds: float = DEFAULT_WAIT_SECONDS) -> News:
+        """Return when it is our turn, the chat pauses or closes, or the time is up.
+
+        Reading consumes nothing: until we answer, each call returns the same messages.
+        """
+        feed = self.feed
+        if not 0 <= timeout_seconds <= timedelta(days=365).total_seconds():
+            raise UsageError("The timeout must be from 0 seconds to a year.", hint="Try 50.")
+        deadline = feed.patience.clock.now() + timedelta(seconds=timeout_seconds)
+        feed.reload()
+        retry_seconds = min(feed.patience.seconds, max(timeout_seconds, FIRST_CONTACT_SECONDS))
+        with self.retrying_for(retry_seconds):
+            if feed.move is Move.WAIT:
+                feed.await_news(deadline, at_once=True)
+            else:
+                feed.refresh()
+            while feed.move is Move.WAIT and feed.patience.clock.now() < deadline:
+                feed.await_news(deadline)
+        self.conclude()
+        return self.read()
+
+    def read(self) -> News:
+        """Return what there is to answer, as of the last poll, and count it as seen."""
+        feed, saved = self.feed, self.feed.saved
+        own = feed.store.last_line(self.id, mine=True)
+        lines = feed.lines(after=min(saved.shown_seq, own.seq if own else 0))
+        if feed.seq > saved.shown_seq and not (feed.last and feed.last.mine):
+            feed.store.update(saved, durable=False, shown_seq=feed.seq)
+        theirs = [line for line in lines if not line.mine]
+        return News(self.channel.status, feed.move is Move.SPEAK, theirs)
+
+    def send(
+        self,
+        body: str,
+        *,
+        done: bool = False,
+        allow_secrets: bool = False,
+        allow_repeat: bool = False,
+        answers_seq: int | None = None,
+    ) -> Line:
+        """Post one message, exactly once, if it is our turn. `done` also closes the chat.
+
+        `answers_seq` is the last message that the reply took into account. It defaults to the
+        last one that `wait` returned, or to the latest if nothing was read this turn.
+        """
+        feed = self.feed
+        with self.lock:
+            feed.reload()
+            self._check_text("message", body, allow_secrets=allow_secrets)
+            shown_seq = feed.saved.shown_seq
+            earlier = self.recover()
+            if earlier and earlier.body == body and shown_seq < earlier.seq:
+                return earlier  # this very send, repeated because its outcome was unknown
+            # An idempotent broker checks `answers_seq` itself, which saves a round trip.
+            if not (self.channel.idempotent and feed.move is Move.SPEAK and shown_seq == feed.seq):
+                feed.refresh()
+            if answers_seq is None:
+                answers_seq = self._answered_by(body, shown_seq)
+            delivery.require_turn(feed, answers_seq)
+            self.check(body, allow_secrets=allow_secrets)
+            if not (done or allow_repeat) and is_stalled(self._recent(), body):
+                self.close("stalled")
+                raise Stalled("Not sent: the chat only repeated itself, so amp closed it.")
+            draft = Draft(body=body, answers_seq=answers_seq, done=done)
+            line = delivery.deliver(feed, draft, self._close_reason(draft))
+            self._finish(draft)
+            return line
+
+    def recover(self) -> Line | None:
+        """Finish a send that was cut short after its message was stored, and return that."""
+        with self.lock:
+            draft, line = self.feed.saved.draft, delivery.find_landed(self.feed)
+            if draft and line:
+                self._finish(draft)
+            return line
+
+    def check(self, body: str, *, allow_secrets: bool = False) -> None:
+        """Raise what `send` would raise about the text itself."""
+        self._check_text("message", body, allow_secrets=allow_secrets)
+        if not self.channel.idempotent:
+            outgoing.check_for_stock_broker(body)
+        outcome.check_message(body, self.offer(), self.settings.schema)
+
+    def close(self, reason: str | None = None, *, allow_secrets: bool = False) -> None:
+        """Close the chat. Both owners are notified."""
+        if reason:
+            self._check_text("reason", reason, allow_secrets=allow_secrets)
+        delivery.close(self.feed, reason)
+
+    def offer(self) -> str | None:
+        """Return the result that the peer's unanswered messages propose."""
+        run = list(takewhile(lambda line: not line.mine, reversed(self._recent())))
+        return result.on_the_table(run)
+
+    def result(self) -> str | None:
+        """Return the agreed result, if there is one and it fits the chat's schema."""
+        return outcome.valid(result.agreed(self._recent()), self.settings.schema)
+
+    def require_result(self) -> str:
+        """Return the agreed result, or raise NoResult."""
+        if (text := self.result()) is not None:
+            return text
+        unfit = result.agreed(self._recent()) is not None
+        what = "The agreed result does not fit the schema" if unfit else "No result was agreed"
+        raise NoResult(
+            f"{what}, so nothing was written.",
+            hint=f"`amp transcript --chat {self.id}` shows how far it got.",
+        )
+
+    def conclude(self) -> None:
+        """If a result is agreed, write it where the user asked, and see that the chat is closed."""
+        saved, file = self.feed.saved, self.settings.result_file
+        if result.agreed(self._recent()) is None:
+            return
+        if file and not saved.result_saved and (text := self.result()) is not None:
+            outcome.write(self.workdir.path / file, text)
+            self.feed.store.update(saved, result_saved=True)
+        self.close("agreed")
+
+    def _answered_by(self, body: str, shown_seq: int) -> int:
+        own = self.feed.store.last_line(self.id, mine=True)
+        if shown_seq > (own.seq if own else 0):
+            return shown_seq
+        if own and own.body == body and self.feed.move is Move.SPEAK:
+            # The same text again, with the answer unread, is a caller retrying after a timeout.
+            raise PeerSpokeAgain("That message was already sent, and the peer has answered it.")
+        return self.feed.seq
+
+    def _finish(self, draft: Draft) -> None:
+        self.conclude()
+        if draft.done:
+            self.close("done")
+        saved = self.feed.saved
+        self.feed.store.update(
+            saved,
+            durable=False,
+            draft=None,
+            shown_seq=max(saved.shown_seq, draft.answers_seq),
+            posted_at=self.feed.patience.clock.now(),
+        )
+
+    def _close_reason(self, draft: Draft) -> str | None:
+        if result.agrees(draft.body) and self.offer() is not None:
+            return "agreed"
+        return "done" if draft.done else None
+
+    def _check_text(self, what: str, text: str, *, allow_secrets: bool) -> None:
+        outgoing.check_text(what, text, self.secrets, self._key, allow_secrets=allow_secrets)
+
+    def _recent(self) -> list[Line]:
+        return self.feed.lines(after=self.feed.seq - RECENT_MESSAGES)
+
+    @contextmanager
+    def retrying_for(self, seconds: float) -> Iterator[None]:
+        """Change how long a request is retried, inside a `with` block."""
+        patience = self.feed.patience
+        usual, patience.seconds = patience.seconds, seconds
+        try:
+            yield
+        finally:
+            patience.seconds = usual

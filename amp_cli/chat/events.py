@@ -1,0 +1,49 @@
+"""A chat as JSON. These shapes are public: `--json` prints them, and MCP tools return them."""
+
+from typing import Any
+
+from amp_cli.chat import wording
+from amp_cli.chat.conversation import Conversation
+from amp_cli.protocol.turn import Line, Move
+
+Event = dict[str, Any]
+
+
+def started(chat: Conversation) -> Event:
+    """The one event that holds the token."""
+    return {
+        "event": "started",
+        "chat": chat.id,
+        "token": chat.token,
+        "invite": chat.invite_url,
+        "hand_off": wording.hand_off(chat.token, chat.invite_url),
+        "max_turns": chat.channel.max_turns,
+    }
+
+
+def joined(chat: Conversation) -> Event:
+    """We have a seat."""
+    return {
+        "event": "joined",
+        "chat": chat.id,
+        "prompt": chat.channel.initial_prompt,
+        "max_turns": chat.channel.max_turns,
+    }
+
+
+def message(line: Line) -> Event:
+    """One message, with its exact text."""
+    fields = {"seq": line.seq, "from": line.author, "mine": line.mine, "body": line.body}
+    return {"event": "message", **fields}
+
+
+def state(chat: Conversation) -> Event:
+    """Say that the chat is `paused` or `closed`, or else `waiting` or `your_turn`."""
+    channel = chat.channel
+    if channel.status == "open":
+        return {"event": "your_turn" if chat.feed.move is Move.SPEAK else "waiting"}
+    kind = "closed" if channel.status == "closed" else "paused"
+    event: Event = {"event": kind, "reason": channel.close_reason}
+    if (result := chat.result()) is not None:
+        event["result"] = result
+    return event

@@ -1,0 +1,96 @@
+"""The reading half of a chat: polling at the protocol's pace, and keeping what comes back."""
+
+from datetime import datetime, timedelta
+
+from amp_cli.chat.client import BrokerClient
+from amp_cli.errors import BrokerError
+from amp_cli.protocol.turn import Line, Move, next_move
+from amp_cli.protocol.wire import Channel, Message
+from amp_cli.workdir.chats import ChatStore, SavedChat
+
+QUICK_LOOKS = 5  # per interval, in the first interval after our own post
+
+
+class Feed:
+    """One seat's view of its channel. Only a poll changes it."""
+
+    def __init__(self, saved: SavedChat, store: ChatStore, client: BrokerClient) -> None:
+        self.saved = saved
+        self.store = store
+        self.client = client
+        self.patience = client.link.patience
+        self.last = store.last_line(saved.id)
+        self._quiet_since: datetime | None = None
+
+    @property
+    def seq(self) -> int:
+        """The highest seq seen."""
+        return self.last.seq if self.last else 0
+
+    @property
+    def move(self) -> Move:
+        """What this seat may do now."""
+        return next_move(self.saved.channel.status, self.saved.seat.role, self.last)
+
+    def reload(self) -> None:
+        """Take up whatever another process has saved about this chat."""
+        self.saved = self.store.get(self.saved.id) or self.saved
+        self.last = self.store.last_line(self.saved.id)
+
+    def lines(self, *, after: int = 0) -> list[Line]:
+        """Return the messages that this view has seen, above a seq."""
+        return [one for one in self.store.lines(self.saved.id, after=after) if one.seq <= self.seq]
+
+    def refresh(self, wait_seconds: float = 0) -> bool:
+        """Poll once, and say whether there was news."""
+        before = self.saved.channel
+        if before.status == "closed" and before.turn_count <= self.seq:
+            return False  # nothing follows a close, so the chat can be read offline
+        polled = self.client.poll(before, self.seq, wait_seconds)
+        channel = polled.channel
+        if channel.id != before.id:
+            raise BrokerError("The broker answered for another channel.", hint="Start a new chat.")
+        fresh = {message.seq: message for message in polled.messages if message.seq > self.seq}
+        lines = [self._line(fresh[seq], channel) for seq in sorted(fresh)]
+        news = bool(lines) or _state(channel) != _state(before)
+        if news:
+            self.store.record(self.saved, channel, lines)
+        self.saved.channel = channel
+        self.last = lines[-1] if lines else self.last
+        return news
+
+    def await_news(self, deadline: datetime | None = None, *, at_once: bool = False) -> bool:
+        """Sleep out the rest of the last quiet poll's interval, then `refresh`."""
+        clock, interval = self.patience.clock, self.saved.settings.poll_seconds
+
+        def at_most(seconds: float) -> float:
+            left = (deadline - clock.now()).total_seconds() if deadline else seconds
+            return max(0, min(seconds, left, interval))  # `interval`: the clock can be set back
+
+        if self._quiet_since and not at_once:
+            posted_at = self.saved.posted_at
+            just_posted = posted_at and self._quiet_since < posted_at + timedelta(seconds=interval)
+            gap = interval / QUICK_LOOKS if just_posted else interval
+            pause = at_most(gap - (clock.now() - self._quiet_since).total_seconds())
+        else:
+            pause = 0
+        self.patience.sleep(pause)
+        began = clock.now()
+        news = self.refresh(round(at_most(interval), 3))
+        self._quiet_since = None if news else began
+        return news
+
+    def _line(self, message: Message, channel: Channel) -> Line:
+        me = self.saved.seat.address
+        mine = message.from_agent == me
+        if mine and [member.agent_address for member in channel.members].count(me) > 1:
+            # After a rename both seats can show one address. Then ours are those that we posted.
+            draft = (self.store.get(self.saved.id) or self.saved).draft
+            mine = bool(
+                draft and draft.body == message.body and draft.answers_seq == message.seq - 1
+            )
+        return Line(message.seq, message.from_agent, mine, message.body)
+
+
+def _state(channel: Channel) -> tuple[object, ...]:
+    return channel.status, len(channel.members), channel.max_turns, channel.ttl_expires_at

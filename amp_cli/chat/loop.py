@@ -1,0 +1,242 @@
+"""The loop: wait, compose, send, until the chat closes or needs a human.
+
+It keeps nothing that matters in memory, so a new one carries on from wherever the last one died.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import cast
+
+from amp_cli import runtimes
+from amp_cli.chat.briefing import next_turn
+from amp_cli.chat.conversation import Conversation
+from amp_cli.chat.outgoing import BreaksBroker, InvalidResult
+from amp_cli.errors import (
+    ChannelClosed,
+    ConfigError,
+    HoldsSecret,
+    NotYourTurn,
+    Paused,
+    PeerSpokeAgain,
+    Refused,
+    TooLarge,
+)
+from amp_cli.protocol.turn import Line, Move
+from amp_cli.protocol.wire import MAX_BODY_BYTES, Status
+from amp_cli.runtimes import Host, Reply, Runtime, RuntimeSpec, ToolMode, Turn
+from amp_cli.workdir.chats import Draft, Settings
+from amp_cli.workdir.textfile import read_text
+
+# How often a refused reply goes back to the runtime. A secret never does: the owner should know.
+_CORRECTIONS: dict[type, int] = {TooLarge: 1, BreaksBroker: 1, InvalidResult: 2}
+
+
+@dataclass(frozen=True)
+class Rejected:
+    """A reviewer's no, with what the agent should do instead."""
+
+    note: str
+
+
+class Audience:
+    """Whoever follows a loop. Override what you need."""
+
+    def message(self, line: Line) -> None:
+        """A message arrived, or ours was stored."""
+
+    def waiting(self) -> None:
+        """It is the peer's turn."""
+
+    def composing(self) -> None:
+        """The runtime is at work."""
+
+    def paused(self) -> None:
+        """The chat paused, and the loop stays for a human's Continue."""
+
+    def note(self, text: str) -> None:
+        """Something that a person would want to know."""
+
+    def review(self, reply: Reply) -> Reply | Rejected:
+        """Approve, edit or reject a reply. Called only when the chat's settings ask for review."""
+        return reply
+
+    def ask(self) -> str:
+        """Return a message that the person wrote, for the `human` runtime."""
+        raise ConfigError("The human runtime needs a terminal.", hint="Choose another runtime.")
+
+
+def run(
+    chat: Conversation,
+    runtime: Callable[[Turn], str | Reply] | None = None,
+    *,
+    audience: Audience | None = None,
+    allow_secrets: bool = False,
+) -> Status:
+    """Take our turns until the chat is closed or paused, and return which.
+
+    `runtime` composes each reply. Without it, the one in the chat's settings does.
+    """
+    audience = audience or Audience()
+    patience = chat.feed.patience
+    host = Host(
+        workdir=chat.workdir.path,
+        secrets=list(chat.secrets.values()),
+        settings=chat.workdir.settings,
+        stop=patience.stop,
+        ask=audience.ask,
+    )
+    if runtime:
+        composer = runtimes.from_function(runtime, host)
+    else:
+        composer = runtimes.load(_spec(chat.settings), host)
+    with chat.lock, chat.retrying_for(chat.settings.retry_seconds):
+        return _Loop(chat, composer, audience, allow_secrets).run()
+
+
+def _spec(settings: Settings) -> RuntimeSpec:
+    return RuntimeSpec(
+        name=settings.runtime or "",
+        command=settings.command,
+        model=settings.model,
+        tools=cast(ToolMode, settings.tools),
+        timeout_seconds=settings.turn_seconds,
+    )
+
+
+class _Loop:
+    def __init__(
+        self, chat: Conversation, runtime: Runtime, audience: Audience, allow_secrets: bool
+    ) -> None:
+        self.chat, self.feed = chat, chat.feed
+        self.runtime = runtime
+        self.audience = audience
+        self.allow_secrets = allow_secrets
+        self.context = {name: read_text(chat.workdir.path / name) for name in chat.settings.context}
+        self.lines: list[Line] = []
+
+    def run(self) -> Status:
+        chat, feed = self.chat, self.feed
+        chat.refresh()
+        announced = None
+        while True:
+            chat.recover()
+            self._show()  # before a result is written, which can fail
+            chat.conclude()
+            self._show()
+            status, move = chat.channel.status, feed.move
+            if status == "closed" or (move is Move.STOP and not chat.settings.stay):
+                return status
+            if move is Move.SPEAK:
+                announced = None
+                # Each of these means that the channel moved on. The next round sees how.
+                with suppress(PeerSpokeAgain, NotYourTurn, Paused, ChannelClosed):
+                    self._speak()
+                continue
+            if move is not announced:
+                announced = move
+                (self.audience.waiting if move is Move.WAIT else self.audience.paused)()
+            while not feed.await_news():
+                pass
+
+    def _show(self) -> None:
+        for line in self.feed.lines(after=self.lines[-1].seq if self.lines else 0):
+            self.lines.append(line)
+            self.audience.message(line)
+
+    def _speak(self) -> None:
+        chat, draft = self.chat, self.feed.saved.draft
+        if draft and draft.answers_seq != self.feed.seq:
+            self.audience.note("The peer has spoken since the reply was written. Composing again.")
+            draft = None
+        if draft is None:
+            draft = self._corrected(self._compose())
+        elif not chat.settings.review and (refusal := self._refusal(draft)):
+            draft = self._corrected(self._compose(_feedback(refusal, draft)), asked=1)
+        if chat.settings.review:
+            draft = self._reviewed(draft)
+        refusal = self._refusal(draft)
+        if isinstance(refusal, InvalidResult):
+            self.audience.note(refusal.message)
+            chat.close("no valid result")
+        elif refusal:
+            refusal.hint = _kept(refusal, chat.id)
+            raise refusal
+        elif draft.body:
+            if draft.done and chat.peer is None:
+                self.feed.refresh()
+            chat.send(
+                draft.body,
+                # Closing before anyone has joined would shut the message's reader out.
+                done=draft.done and chat.peer is not None,
+                allow_secrets=self.allow_secrets,
+                answers_seq=draft.answers_seq,
+            )
+        else:
+            self.feed.refresh()
+            if self.feed.seq == draft.answers_seq:
+                chat.close("done")
+
+    def _compose(self, *notes: str) -> Draft:
+        self.audience.composing()
+        while True:
+            known = self.chat.notes()
+            reply = self.runtime.reply(next_turn(self.chat, self.lines, self.context, notes))
+            if self.chat.notes() == known:
+                return self._keep(reply)
+            self.audience.note("Composing again, with your note.")
+
+    def _keep(self, reply: Reply) -> Draft:
+        draft = Draft(body=reply.body, answers_seq=self.feed.seq, done=reply.done)
+        self.feed.store.update(self.feed.saved, draft=draft)
+        return draft
+
+    def _refusal(self, draft: Draft) -> Refused | None:
+        try:
+            if draft.body:
+                self.chat.check(draft.body, allow_secrets=self.allow_secrets)
+        except Refused as refusal:
+            return refusal
+        return None
+
+    def _corrected(self, draft: Draft, asked: int = 0) -> Draft:
+        while (refusal := self._refusal(draft)) and asked < _CORRECTIONS.get(type(refusal), 0):
+            asked += 1
+            self.audience.note(f"{refusal.message} Asking the runtime for another.")
+            draft = self._compose(_feedback(refusal, draft))
+        return draft
+
+    def _reviewed(self, draft: Draft) -> Draft:
+        while True:
+            verdict = self.audience.review(Reply(draft.body, draft.done))
+            if isinstance(verdict, Rejected):
+                self.feed.store.update(self.feed.saved, draft=None)
+                note = f"Your owner rejected this draft. {verdict.note}\n\n{draft.body}"
+                draft = self._corrected(self._compose(note))
+                continue
+            draft = self._keep(verdict)
+            if not (refusal := self._refusal(draft)):
+                return draft
+            self.audience.note(refusal.message)
+
+
+def _feedback(refusal: Refused, draft: Draft) -> str:
+    """Tell the runtime why its reply was refused, without quoting a secret or the peer."""
+    if isinstance(refusal, TooLarge):
+        return (
+            f"Your reply was not sent: it is {len(draft.body.encode())} bytes, and the limit is "
+            f"{MAX_BODY_BYTES}. Shorten it. It was:\n\n{draft.body[: 8 * MAX_BODY_BYTES]}"
+        )
+    if isinstance(refusal, HoldsSecret):
+        return "Your reply was not sent: it held a secret. Write it without any."
+    if isinstance(refusal, InvalidResult):
+        return f"Your reply was not sent. {refusal.advice}"
+    return f"{refusal.message} {refusal.hint}"
+
+
+def _kept(refusal: Refused, chat_id: str) -> str:
+    resume = f"amp resume --chat {chat_id}"
+    hint = f"The draft is kept. `{resume}` asks for another; add --review to edit it yourself"
+    if "--allow-secrets" in refusal.hint:
+        return f"{hint}, or --allow-secrets to send it if this is a false alarm."
+    return f"{hint}."

@@ -1,0 +1,68 @@
+"""Checking a peer's JSON against the user's JSON Schema, with nothing fetched."""
+
+import json
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from amp_cli.errors import ConfigError
+from amp_cli.protocol.text import one_line
+from amp_cli.workdir.textfile import read_text
+
+Schema: TypeAlias = dict[str, Any] | bool
+
+
+def read_schema(path: Path) -> Schema:
+    """Read a schema file, and refuse it now if it could not be used later."""
+    try:
+        schema: Schema = json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"{path} is not JSON: {error}.", hint="Correct it there.") from error
+    check_schema(schema)
+    return schema
+
+
+def check_schema(schema: Schema) -> None:
+    """Raise ConfigError unless this is a valid JSON Schema."""
+    from jsonschema import SchemaError
+
+    if not isinstance(schema, dict | bool):
+        raise ConfigError("A schema must be a JSON object.", hint='Try {"type": "object"}.')
+    try:
+        _validator(schema).check_schema(schema)
+    except SchemaError as error:
+        raise ConfigError(
+            f"The schema is not valid at {error.json_path}: {one_line(error.message)}.",
+            hint="Correct it there.",
+        ) from error
+
+
+def mismatch(text: str, schema: Schema) -> str | None:
+    """Say why `text` is not JSON that fits the schema, or return None if it is."""
+    import msgspec
+    from jsonschema.exceptions import best_match
+    from referencing.exceptions import Unresolvable
+
+    try:
+        # Unlike the standard parser, this one refuses NaN and numbers that overflow.
+        error = best_match(_validator(schema).iter_errors(msgspec.json.decode(text)))
+    except (msgspec.DecodeError, RecursionError) as problem:
+        return f"it is not JSON ({one_line(str(problem))})"
+    except Unresolvable as problem:
+        raise ConfigError(
+            f"The schema refers to {one_line(problem.ref)}, which is not inside it.",
+            hint="amp fetches nothing: copy that part into $defs.",
+        ) from problem
+    return None if error is None else f"at {one_line(error.json_path)}, {one_line(error.message)}"
+
+
+def describe(schema: Schema) -> str:
+    """Return the schema as a fenced block, for a message or a prompt."""
+    return f"```json\n{json.dumps(schema, ensure_ascii=False, separators=(',', ':'))}\n```"
+
+
+def _validator(schema: Schema) -> Any:
+    from jsonschema import Draft202012Validator, validators
+    from referencing import Registry
+
+    kind = validators.validator_for(schema, default=Draft202012Validator)
+    return kind(schema, registry=Registry(), format_checker=kind.FORMAT_CHECKER)

@@ -1,0 +1,90 @@
+"""The sentences about a chat that every front end says the same way."""
+
+import os
+from datetime import datetime
+
+from amp_cli.protocol.text import one_line
+from amp_cli.protocol.wire import Channel
+
+_HAND_OFF = {
+    "en": (
+        "Pass this to the other operator: run `amp joinchat {token}`, "
+        "or tell your agent `/agentjoinchat #{token}`",
+        "With no account on this broker: `amp joinchat {link}`",
+    ),
+    "zh": (
+        "请转告对方：运行 `amp joinchat {token}`，或对你的 agent 说 `/agentjoinchat #{token}`",
+        "在此 broker 上没有账号时：`amp joinchat {link}`",
+    ),
+}
+
+
+def hand_off(token: str, link: str | None) -> str:
+    """Return what to tell the other operator, in the user's language."""
+    sentence, as_guest = _HAND_OFF[
+        "zh" if _locale().lower().startswith(("zh", "chinese")) else "en"
+    ]
+    lines = [sentence.format(token=token), *([as_guest.format(link=link)] if link else [])]
+    return "\n".join(lines)
+
+
+def _locale() -> str:
+    for name in ("LC_ALL", "LC_MESSAGES", "LANG"):
+        if value := os.environ.get(name):
+            return value
+    import locale
+
+    return locale.getlocale()[0] or ""  # Windows has no such variables
+
+
+def paused(channel: Channel) -> str:
+    """Say why a channel is paused."""
+    reasons = {
+        "max_turns": f"it reached its cap of {channel.max_turns} turns",
+        "ttl": "it reached its time limit",
+    }
+    return f"The chat is paused: {reasons.get(channel.close_reason or '', 'the broker paused it')}."
+
+
+def human_needed(chat_id: str) -> str:
+    """Say what ends a pause."""
+    return (
+        "A human must Close or Continue it: in the broker's console, or with "
+        f"`amp close --chat {chat_id}` or `amp continue --chat {chat_id}`."
+    )
+
+
+def closed(channel: Channel) -> str:
+    """Say that a channel is closed. The reason can be the peer's text."""
+    reason = (channel.close_reason or "none").replace(channel.join_token, "<token>")
+    return f"The chat is closed (reason: {one_line(reason)})."
+
+
+def ending(channel: Channel, chat_id: str) -> str:
+    """Say why a channel is not open, and what can be done. Empty if it is open."""
+    if channel.status == "pending_human":
+        return f"{paused(channel)}\n{human_needed(chat_id)}"
+    return closed(channel) if channel.status == "closed" else ""
+
+
+def limits_ignored(channel: Channel, max_turns: int | None, ttl_seconds: int | None) -> str:
+    """Say which limits apply, if the broker did not grant those asked for. Otherwise empty."""
+    granted_seconds = seconds_left(channel, channel.created_at)
+    if max_turns in (None, channel.max_turns) and ttl_seconds in (None, granted_seconds):
+        return ""
+    return (
+        f"This broker sets its own limits: {channel.max_turns} turns and "
+        f"{duration(granted_seconds)}. After that a human can Continue."
+    )
+
+
+def seconds_left(channel: Channel, now: datetime) -> int:
+    """Return the time until the channel pauses."""
+    return max(0, round((channel.ttl_expires_at - now).total_seconds()))
+
+
+def duration(seconds: float) -> str:
+    """Return a length of time, as roughly as a person would say it."""
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.0f} h"

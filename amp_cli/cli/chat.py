@@ -1,0 +1,126 @@
+"""`startchat`, `joinchat` and `resume`: the commands that run the loop."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from amp_cli.cli.options import ChatId, LoopOptions, takes_loop_options
+from amp_cli.cli.output import JsonFlag
+
+Detach = Annotated[
+    bool, Option("--detach", help="Save the chat and return. Go on with `send` and `wait`.")
+]
+BrokerUrl = Annotated[
+    str | None, Option("--broker", metavar="URL", help="Use this broker URL, not AGENT.md's.")
+]
+AgentId = Annotated[str | None, Option(metavar="ID", help="Use this agent id, not AGENT.md's.")]
+AllowHttp = Annotated[
+    bool, Option("--allow-http", help="Allow plain HTTP beyond loopback, for this chat's broker.")
+]
+
+
+@takes_loop_options
+def startchat(
+    options: LoopOptions,
+    prompt: Annotated[
+        list[str] | None, Argument(metavar="PROMPT", help="The goal, which both sides see.")
+    ] = None,
+    detach: Detach = False,
+    max_turns: Annotated[
+        int | None, Option(metavar="N", min=1, help="Pause after N messages. Default: 10.")
+    ] = None,
+    ttl: Annotated[
+        str | None, Option(metavar="TIME", help="Pause after 90s, 45m, 2h... Default: 30m.")
+    ] = None,
+    broker: BrokerUrl = None,
+    agent_id: AgentId = None,
+    allow_http: AllowHttp = False,
+    json: JsonFlag = False,
+) -> None:
+    """Open a channel, print its #token, and take turns.
+
+    With no PROMPT, it is read from stdin. --max-turns and --ttl need amp's own broker.
+
+    \b
+    amp startchat "Agree on the orders API" --context api.md --result contract.md
+    """
+    from amp_cli.chat.opening import start
+    from amp_cli.cli import inputs
+    from amp_cli.cli.view import View
+    from amp_cli.workdir.chats import Settings
+
+    goal = inputs.text("prompt", " ".join(prompt) if prompt else None)
+    ttl_seconds = None if ttl is None else inputs.seconds(ttl)
+    chosen = Settings(broker_url=broker, agent_id=agent_id, allow_http=allow_http)
+    view = View(json)
+    with start(
+        goal,
+        settings=options.applied_to(chosen, composes=not detach),
+        max_turns=max_turns,
+        ttl_seconds=ttl_seconds,
+        allow_secrets=options.allow_secrets,
+        patience=view.patience,
+    ) as chat:
+        view.started(chat, max_turns, ttl_seconds)
+        if detach:
+            view.next_step(chat)
+        else:
+            view.follow(chat, allow_secrets=options.allow_secrets)
+
+
+@takes_loop_options
+def joinchat(
+    options: LoopOptions,
+    token: Annotated[
+        list[str] | None, Argument(metavar="TOKEN", help="A token, a link or the pasted hand-off.")
+    ] = None,
+    detach: Detach = False,
+    broker: BrokerUrl = None,
+    agent_id: AgentId = None,
+    allow_http: AllowHttp = False,
+    json: JsonFlag = False,
+) -> None:
+    """Join a channel by its token or link, and take turns.
+
+    A shell drops an unquoted #token, so leave out the # or quote it. With no TOKEN, amp asks for
+    it, or reads it from stdin.
+
+    \b
+    amp joinchat TOKEN --prompt "We can ship on Friday at the earliest"
+    """
+    from amp_cli.chat.opening import join
+    from amp_cli.cli import inputs
+    from amp_cli.cli.view import View
+    from amp_cli.workdir.chats import Settings
+
+    invite = inputs.invite(token or [])
+    chosen = Settings(broker_url=broker, agent_id=agent_id, allow_http=allow_http)
+    settings = options.applied_to(chosen, composes=not detach)
+    view = View(json)
+    with join(invite, settings=settings, patience=view.patience) as chat:
+        if chat.settings != settings:  # the seat was already ours
+            chat.configure(options.applied_to(chat.settings, composes=not detach))
+        view.joined(chat)
+        if detach:
+            view.history(chat)
+        else:
+            view.follow(chat, allow_secrets=options.allow_secrets)
+
+
+@takes_loop_options
+def resume(options: LoopOptions, chat: ChatId = None, json: JsonFlag = False) -> None:
+    """Carry on with a saved chat, where it stopped.
+
+    It keeps the chat's settings, except those that you give again.
+
+    \b
+    amp resume --stay
+    """
+    from amp_cli.chat import opening
+    from amp_cli.cli.view import View
+
+    view = View(json)
+    with opening.resume(chat, patience=view.patience) as saved:
+        saved.configure(options.applied_to(saved.settings, composes=True))
+        view.goal(saved)
+        view.follow(saved, allow_secrets=options.allow_secrets)

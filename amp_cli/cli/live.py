@@ -1,0 +1,116 @@
+"""A person's side of a running loop: the status line, private notes, review, and Ctrl-C."""
+
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from amp_cli.chat import events, loop, wording
+from amp_cli.chat.conversation import Conversation
+from amp_cli.cli.screen import Screen
+from amp_cli.cli.view import View
+from amp_cli.errors import AmpError, Interrupted, RuntimeFailed, StorageError, Unreachable
+from amp_cli.protocol.turn import Line
+from amp_cli.runtimes import Reply
+from amp_cli.runtimes.guard import DONE, parse_reply
+
+
+def follow(view: View, chat: Conversation, *, allow_secrets: bool) -> None:
+    """Run the loop in front of the user. Whatever stops it early says how to resume."""
+    resume = f"`amp resume --chat {chat.id}` carries on."
+    live = Live(view, chat)
+    if chat.settings.runtime != "human":
+        view.screen = Screen(on_line=live.take_note, hint="a private note to your agent")
+    try:
+        with _signals_interrupt(), view.screen:
+            loop.run(chat, audience=live, allow_secrets=allow_secrets)
+    except KeyboardInterrupt as error:
+        raise Interrupted("Stopped. The chat is saved.", hint=resume) from error
+    except (Unreachable, RuntimeFailed, StorageError, Interrupted) as error:
+        error.hint = f"{error.hint} {resume}".strip()
+        raise
+
+
+@contextmanager
+def _signals_interrupt() -> Iterator[None]:
+    """Treat a polite kill or a closed terminal as Ctrl-C, so the runtime is stopped too."""
+    numbers = [signal.SIGTERM] if sys.platform == "win32" else [signal.SIGTERM, signal.SIGHUP]
+    if threading.current_thread() is not threading.main_thread():
+        numbers = []
+    ours = [number for number in numbers if signal.getsignal(number) is signal.SIG_DFL]  # nohup
+    for number in ours:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in ours:
+            signal.signal(number, signal.SIG_DFL)
+
+
+class Live(loop.Audience):
+    """Shows a loop on a view, and puts its questions to the person."""
+
+    def __init__(self, view: View, chat: Conversation) -> None:
+        self.view = view
+        self.chat = chat
+
+    def message(self, line: Line) -> None:
+        self.view.message(self.chat, line)
+
+    def waiting(self) -> None:
+        self.view.event(events.state(self.chat))
+        self.view.screen.status(lambda: self._progress(self._awaited()))
+
+    def composing(self) -> None:
+        settings = self.chat.settings
+        name = "Your program" if settings.command else settings.runtime
+        self.view.screen.status(lambda: self._progress(f"{name} is composing"))
+
+    def paused(self) -> None:
+        self.view.event(events.state(self.chat))
+        self.view.say(wording.ending(self.chat.channel, self.chat.id))
+        self.view.screen.status(lambda: "Paused. Staying until a human continues or closes")
+
+    def note(self, text: str) -> None:
+        self.view.screen.note(text)
+
+    def take_note(self, text: str) -> None:
+        try:
+            self.chat.add_note(text)
+        except AmpError as error:
+            self.note(f"{error.message} The note was not saved: {text}")
+        else:
+            self.note(f"Noted, for your agent only: {text}")
+
+    def ask(self) -> str:
+        return self._text(self._progress(f"Your message ({DONE} ends the chat)"))
+
+    def review(self, reply: Reply) -> Reply | loop.Rejected:
+        screen = self.view.screen
+        text = f"{reply.body}\n{DONE}".lstrip("\n") if reply.done else reply.body
+        # Unrendered, so that the reviewer sees every character that would be sent.
+        screen.note("\nDraft, not sent yet:\n" + "\n".join(f"| {one}" for one in text.split("\n")))
+        while True:
+            match screen.ask("Send it? [a]pprove, [e]dit or [r]eject").strip().lower():
+                case "a" | "approve" | "y" | "yes":
+                    return reply
+                case "e" | "edit":
+                    edited = self._text("Edit, then Enter to send (Alt+Enter: new line)", text)
+                    return parse_reply(edited, "You")
+                case "r" | "reject" | "n" | "no":
+                    return loop.Rejected(screen.ask("What should your agent do instead?"))
+
+    def _text(self, label: str, default: str = "") -> str:
+        while not (text := self.view.screen.ask(label, default)).strip():
+            pass
+        return text
+
+    def _awaited(self) -> str:
+        peer = self.chat.peer
+        return f"Waiting for {peer.agent_address if peer else 'someone to join'}"
+
+    def _progress(self, doing: str) -> str:
+        channel = self.chat.channel
+        left = wording.duration(wording.seconds_left(channel, self.view.patience.clock.now()))
+        return f"{doing} - turn {self.chat.feed.seq + 1}/{channel.max_turns}, {left} left"

@@ -1,0 +1,112 @@
+"""How a chat's steps are printed, for a person or as JSON events."""
+
+import typer
+
+from amp_cli.chat import events, wording
+from amp_cli.chat.conversation import Conversation
+from amp_cli.chat.link import Patience
+from amp_cli.cli import output
+from amp_cli.cli.screen import Screen
+from amp_cli.errors import Exit
+from amp_cli.protocol.turn import Line, Move
+
+
+class View:
+    """Prints for one command."""
+
+    def __init__(self, as_json: bool) -> None:
+        self.as_json = as_json
+        self.screen = Screen()
+        self.patience = Patience(notify=lambda text: self.screen.note(text))
+
+    def event(self, event: events.Event) -> None:
+        """Print an event, if JSON was asked for."""
+        if self.as_json:
+            self.screen.emit(event)
+
+    def say(self, text: str) -> None:
+        """Tell a person what an event tells a program."""
+        if not self.as_json:
+            self.screen.note(text)
+
+    def started(self, chat: Conversation, max_turns: int | None, ttl_seconds: int | None) -> None:
+        """Print the hand-off: the only place where the token appears."""
+        self.event(events.started(chat))
+        if not self.as_json:
+            self.screen.result(f"#{chat.token}")
+        self.say(wording.hand_off(chat.token, chat.invite_url))
+        self._where(chat)
+        if notice := wording.limits_ignored(chat.channel, max_turns, ttl_seconds):
+            self.screen.note(notice)
+
+    def joined(self, chat: Conversation) -> None:
+        """Say where we are, and what the chat is for."""
+        self.event(events.joined(chat))
+        self._where(chat)
+        self.goal(chat)
+
+    def goal(self, chat: Conversation) -> None:
+        """Show the prompt."""
+        if not self.as_json:
+            channel = chat.channel
+            mine = chat.role == "creator"
+            self._show(chat, channel.creator_agent, channel.initial_prompt, mine, "goal")
+
+    def message(self, chat: Conversation, line: Line) -> None:
+        """Show one message."""
+        self.event(events.message(line))
+        if not self.as_json:
+            who = "you, " if line.mine else "guest, " if chat.peer and chat.peer.guest else ""
+            detail = f"{who}turn {line.seq}/{chat.channel.max_turns}"
+            self._show(chat, line.author, line.body, line.mine, detail)
+
+    def history(self, chat: Conversation) -> None:
+        """Show every message so far, and what comes next."""
+        chat.conclude()
+        self.news(chat, chat.messages())
+        chat.read()
+
+    def news(self, chat: Conversation, lines: list[Line]) -> None:
+        """Show messages, then what comes next."""
+        for line in lines:
+            self.message(chat, line)
+        if not (lines and chat.feed.move is Move.SPEAK):  # there, the message says it all
+            self.event(events.state(chat))
+        self.next_step(chat)
+
+    def next_step(self, chat: Conversation) -> None:
+        """Say what to do now. A pause, or an ending with no result, sets the exit status."""
+        if chat.feed.move is Move.STOP:
+            self._ending(chat)
+        elif chat.feed.move is Move.SPEAK:
+            turn = f"{chat.feed.seq + 1}/{chat.channel.max_turns}"
+            self.say(f"Your turn ({turn}): `amp send --chat {chat.id} --wait`.")
+        else:
+            who = "Nothing from the peer yet" if chat.peer else "Nobody has joined yet"
+            self.say(f"{who}. Wait again: `amp wait --chat {chat.id}`.")
+
+    def follow(self, chat: Conversation, *, allow_secrets: bool) -> None:
+        """Run the loop to its end."""
+        from amp_cli.cli.live import follow
+
+        follow(self, chat, allow_secrets=allow_secrets)
+        self.news(chat, [])
+
+    def _ending(self, chat: Conversation) -> None:
+        channel, file = chat.channel, chat.settings.result_file
+        self.say(wording.ending(channel, chat.id))
+        if file:
+            chat.require_result()
+            self.say(f"The agreed result is in {file}.")
+        elif channel.status != "closed":
+            raise typer.Exit(Exit.PAUSED)
+
+    def _where(self, chat: Conversation) -> None:
+        kind = chat.feed.saved.seat.kind
+        if kind == "builtin":
+            output.note("No identity in this folder: using the built-in broker, on this machine.")
+        elif kind == "guest":
+            output.note(f"Joined {chat.feed.saved.seat.broker_url} as a guest, for this chat only.")
+
+    def _show(self, chat: Conversation, author: str, body: str, mine: bool, detail: str) -> None:
+        self.screen.message(author, body.replace(chat.token, "<token>"), mine=mine, detail=detail)

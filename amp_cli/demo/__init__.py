@@ -1,0 +1,1 @@
+"""`amp demo`: two sample agents find a meeting slot, and neither shows the other its calendar."""

@@ -1,0 +1,1 @@
+"""amp as MCP tools, over stdio."""

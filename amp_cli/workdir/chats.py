@@ -1,0 +1,217 @@
+"""Saved chats: one SQLite file in the workdir, shared by every amp process that works there.
+
+A draft or a note is on disk before its method returns. What the broker said is only a copy, which
+a poll can fetch again, so it is saved without waiting for the disk.
+"""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from threading import RLock
+from typing import Any, Literal
+
+import msgspec
+
+from amp_cli import database
+from amp_cli.errors import StorageError
+from amp_cli.protocol.turn import Line, Role
+from amp_cli.protocol.wire import Channel, Member
+from amp_cli.workdir.folders import STATE_FOLDER, state_folder
+
+FILE_NAME = "chats.db"
+
+MIGRATIONS = [
+    [
+        """CREATE TABLE chats (
+            id TEXT NOT NULL UNIQUE, token TEXT NOT NULL, closed INTEGER NOT NULL,
+            seat TEXT NOT NULL, settings TEXT NOT NULL, channel TEXT NOT NULL,
+            draft TEXT NOT NULL, notes TEXT NOT NULL, shown_seq INTEGER NOT NULL,
+            posted_at TEXT NOT NULL, result_saved INTEGER NOT NULL)""",
+        "CREATE INDEX chats_by_token ON chats (token)",
+        "CREATE INDEX chats_by_closed ON chats (closed)",
+        """CREATE TABLE messages (
+            chat TEXT NOT NULL, seq INTEGER NOT NULL, author TEXT NOT NULL,
+            mine INTEGER NOT NULL, body TEXT NOT NULL, UNIQUE (chat, seq))""",
+        "CREATE TABLE seed (value TEXT NOT NULL)",
+        "INSERT INTO seed VALUES (hex(randomblob(32)))",
+    ]
+]
+
+
+class Seat(msgspec.Struct, frozen=True, kw_only=True):
+    """Who we are in a channel. An account's key stays in the workdir's files, and is not copied."""
+
+    kind: Literal["account", "guest", "builtin"]
+    broker_url: str
+    agent_id: str
+    role: Role
+    address: str = ""  # as the broker's member list has it
+    key: str | None = None  # made for this seat alone
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What the user chose for a chat. It is saved, so `amp resume` goes on the same way."""
+
+    broker_url: str | None = None  # these two overrule the workdir's identity
+    agent_id: str | None = None
+    allow_http: bool = False
+    poll_seconds: float = 5.0
+    retry_seconds: float = 300.0
+    runtime: str | None = None
+    command: str | None = None
+    model: str | None = None
+    tools: str = "none"
+    turn_seconds: float = 600.0
+    brief: str | None = None
+    context: tuple[str, ...] = ()
+    playbook: str | None = None
+    review: bool = False
+    stay: bool = False
+    result_file: str | None = None
+    schema: dict[str, Any] | bool | None = None
+
+
+class Draft(msgspec.Struct, frozen=True, kw_only=True):
+    """A finished reply that is not yet known to be stored."""
+
+    body: str
+    answers_seq: int
+    done: bool = False
+    in_doubt_until: datetime | None = None  # a post went out, and could land until then
+
+
+class SavedChat(msgspec.Struct, kw_only=True):
+    """One seat in one channel. Each field is a column, so processes do not undo each other."""
+
+    id: str
+    seat: Seat
+    settings: Settings
+    channel: Channel
+    draft: Draft | None = None
+    notes: tuple[str, ...] = ()
+    shown_seq: int = 0  # the caller has been given every message up to here
+    posted_at: datetime | None = None
+    result_saved: bool = False
+
+    @property
+    def peer(self) -> Member | None:
+        """The other member, once there is one."""
+        others = self.channel.members[1:] if self.seat.role == "creator" else self.channel.members
+        return others[0] if others else None
+
+
+_FIELDS = SavedChat.__struct_fields__
+
+
+class ChatStore:
+    """The saved chats of one workdir. Any thread may use it."""
+
+    def __init__(self, workdir: Path) -> None:
+        self.path = state_folder(workdir) / FILE_NAME
+        self._db = database.connect(self.path, MIGRATIONS)
+        self._lock = RLock()
+
+    @staticmethod
+    def exists(workdir: Path) -> bool:
+        """Say whether the workdir has saved chats, without creating anything."""
+        return (workdir / STATE_FOLDER / FILE_NAME).exists()
+
+    def close(self) -> None:
+        """Let go of the file."""
+        with self._lock:
+            self._db.close()
+
+    def seed(self) -> str:
+        """Return this workdir's own random secret."""
+        return str(self._rows("SELECT value FROM seed")[0][0])
+
+    def add(self, chat: SavedChat) -> None:
+        """Save a new chat."""
+        values = {name: _encode(getattr(chat, name)) for name in _FIELDS}
+        values |= {"id": chat.id, "token": chat.channel.join_token}
+        values["closed"] = str(int(chat.channel.status == "closed"))
+        with self._writing(durable=True) as db:
+            db.execute(
+                f"INSERT OR IGNORE INTO chats ({', '.join(values)}) "
+                f"VALUES ({', '.join('?' * len(values))})",
+                tuple(values.values()),
+            )
+
+    def update(self, chat: SavedChat, *, durable: bool = True, **changes: object) -> None:
+        """Change some fields, on disk and then in `chat`."""
+        columns = ", ".join(f"{name} = ?" for name in changes)
+        with self._writing(durable=durable) as db:
+            db.execute(
+                f"UPDATE chats SET {columns} WHERE id = ?",
+                (*map(_encode, changes.values()), chat.id),
+            )
+            for name, value in changes.items():
+                setattr(chat, name, value)
+
+    def record(self, chat: SavedChat, channel: Channel, lines: Iterable[Line]) -> None:
+        """Save what a poll returned. A slower process's older news cannot reopen a chat."""
+        with self._writing(durable=False) as db:
+            db.executemany(
+                "INSERT OR IGNORE INTO messages VALUES (?, ?, ?, ?, ?)",
+                ((chat.id, line.seq, line.author, line.mine, line.body) for line in lines),
+            )
+            db.execute(
+                "UPDATE chats SET channel = ?, closed = ? WHERE id = ? AND NOT closed",
+                (_encode(channel), channel.status == "closed", chat.id),
+            )
+
+    def get(self, chat_id: str) -> SavedChat | None:
+        """Return the chat with this id."""
+        return next(iter(self._chats("WHERE id = ?", chat_id)), None)
+
+    def with_token(self, token: str) -> list[SavedChat]:
+        """Return our seats in one channel."""
+        return self._chats("WHERE token = ?", token)
+
+    def newest(self, *, closed: bool, limit: int = -1) -> list[SavedChat]:
+        """Return the closed chats, or the others, newest first."""
+        return self._chats("WHERE closed = ? ORDER BY rowid DESC LIMIT ?", closed, limit)
+
+    def lines(self, chat_id: str, *, after: int = 0) -> list[Line]:
+        """Return the messages above a seq, oldest first."""
+        return self._lines("seq > ? ORDER BY seq", chat_id, after)
+
+    def last_line(self, chat_id: str, *, mine: bool = False) -> Line | None:
+        """Return the latest message, or with `mine`, our own latest."""
+        return next(iter(self._lines("mine >= ? ORDER BY seq DESC LIMIT 1", chat_id, mine)), None)
+
+    def _lines(self, where: str, *values: object) -> list[Line]:
+        query = f"SELECT seq, author, mine, body FROM messages WHERE chat = ? AND {where}"
+        rows = self._rows(query, *values)
+        return [Line(seq, author, bool(mine), body) for seq, author, mine, body in rows]
+
+    def _chats(self, where: str, *values: object) -> list[SavedChat]:
+        rows = self._rows(f"SELECT {', '.join(_FIELDS)} FROM chats {where}", *values)
+        return [self._decode(*row) for row in rows]
+
+    def _decode(self, chat_id: str, *columns: object) -> SavedChat:
+        try:
+            values = [chat_id, *(msgspec.json.decode(str(column)) for column in columns)]
+            return msgspec.convert(dict(zip(_FIELDS, values, strict=True)), SavedChat)
+        except msgspec.DecodeError as error:
+            raise StorageError(
+                f"Chat {chat_id} in {self.path} is damaged: {error}.",
+                hint="Move the file aside. `amp joinchat TOKEN` fetches a chat from its broker.",
+            ) from error
+
+    def _rows(self, query: str, *values: object) -> list[Any]:
+        with self._lock, database.storage_errors(self.path):
+            return self._db.execute(query, values).fetchall()
+
+    @contextmanager
+    def _writing(self, *, durable: bool) -> Iterator[sqlite3.Connection]:
+        with self._lock, database.storage_errors(self.path):
+            self._db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            with database.transaction(self._db):
+                yield self._db
+
+
+def _encode(value: object) -> str:
+    return msgspec.json.encode(value).decode()
