@@ -1,0 +1,246 @@
+"""The human operator's side of a broker: list, follow, continue and close channels.
+
+It needs a login, never an agent's key. People name a channel by the start of its id, because its
+token is a secret.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any, TypeVar
+
+import httpx
+
+from amp_cli.account.logins import NotLoggedIn, saved_login, session_link
+from amp_cli.chat import wording
+from amp_cli.chat.choosing import MAX_LISTED, NoSuchChat, SeveralChats
+from amp_cli.chat.dialing import builtin_broker
+from amp_cli.chat.feed import QUICK_LOOKS
+from amp_cli.chat.link import Link
+from amp_cli.chat.outgoing import check_text
+from amp_cli.chat.refusals import Trouble
+from amp_cli.errors import BadKey, ChannelClosed, Refused
+from amp_cli.protocol.text import one_line
+from amp_cli.protocol.token import hide_tokens
+from amp_cli.protocol.wire import Channel, Polled
+from amp_cli.workdir.chats import ChatStore, Seat
+from amp_cli.workdir.identity import Workdir, read_workdir
+
+T = TypeVar("T")
+
+SHORT_ID_CHARS = 8
+MIN_ID_CHARS = 4
+POLL_SECONDS = 5.0
+_ORDER = ("pending_human", "open", "closed")
+_PAST_ALL_MESSAGES = 2**31 - 1
+
+
+class NotPaused(Refused):
+    """Only a paused channel can be continued."""
+
+    code = "not_paused"
+
+
+def short_id(channel: Channel) -> str:
+    """Return what people call a channel. A creator's saved chat has the same id."""
+    return channel.id[:SHORT_ID_CHARS]
+
+
+class Operator:
+    """One owner's channels on one broker."""
+
+    def __init__(self, link: Link, *, is_builtin: bool = False) -> None:
+        self.link = link
+        self.is_builtin = is_builtin
+
+    def channels(self) -> list[Channel]:
+        """Return the paused channels, then the open, then the closed; each group newest first."""
+        listed = self.link.patience.persist(
+            lambda: self._once("GET", "/admin/channels", list[Channel])
+        )
+        return sorted(listed, key=lambda channel: _ORDER.index(channel.status))
+
+    def find(self, chat_id: str) -> Channel:
+        """Return the channel whose id starts so. A joiner's final "j" is ignored."""
+        start = chat_id.strip().lower().removesuffix("j")
+        channels = self.channels() if len(start) >= MIN_ID_CHARS else []
+        found = [channel for channel in channels if channel.id.startswith(start)]
+        return self._only(found, f"with the id {hide_tokens(one_line(chat_id, 40))}")
+
+    def only(self, *, paused: bool) -> Channel:
+        """Return the one paused channel, or the one that is not closed."""
+        statuses = _ORDER[:1] if paused else _ORDER[:2]
+        found = [channel for channel in self.channels() if channel.status in statuses]
+        return self._only(found, "that is paused" if paused else "that is open or paused")
+
+    def follow(self, channel: Channel, poll_seconds: float = POLL_SECONDS) -> Iterator[Polled]:
+        """Yield the history, then what each poll brings, until the channel closes."""
+        patience = self.link.patience
+        seq, wait_seconds, quick_until = 0, 0.0, patience.clock.now()
+        while True:
+            began, before = patience.clock.now(), channel
+            polled = self._poll(channel, seq, wait_seconds)
+            channel, wait_seconds = polled.channel, poll_seconds
+            fresh = tuple(message for message in polled.messages if message.seq > seq)
+            yield Polled(channel=channel, messages=fresh)
+            if fresh:
+                seq = fresh[-1].seq
+                quick_until = patience.clock.now() + timedelta(seconds=poll_seconds)
+            if channel.status == "closed" and (seq >= channel.turn_count or not fresh):
+                return
+            if not fresh and _state(channel) == _state(before):
+                # A broker that held the poll has used up the gap already.
+                gap = poll_seconds / QUICK_LOOKS if began < quick_until else poll_seconds
+                patience.sleep(min(gap, gap - (patience.clock.now() - began).total_seconds()))
+
+    def continue_(
+        self, channel: Channel, turns: int | None = None, minutes: int | None = None
+    ) -> Channel:
+        """Reopen a paused channel. A lost answer never extends it twice."""
+        path = f"/admin/channels/{channel.join_token}/continue"
+        body = {"extend_turns": turns, "extend_minutes": minutes}
+        asked_at: Channel | None = None
+
+        def attempt() -> Channel:
+            nonlocal asked_at
+            # The read also makes the stock broker notice a time limit that has passed.
+            now = self._read(channel, _PAST_ALL_MESSAGES).channel
+            if asked_at and _limits(now) != _limits(asked_at):
+                return now
+            if now.status == "closed":
+                raise ChannelClosed(wording.closed(now), hint="Start a new chat to go on.")
+            if now.status == "open":
+                raise NotPaused(
+                    f"Chat {short_id(now)} is not paused: "
+                    f"it is at turn {now.turn_count} of {now.max_turns}.",
+                    hint="It can be continued once it reaches its turn cap or time limit.",
+                )
+            asked_at = now
+            return self._once("POST", path, Channel, body=body)
+
+        return self.link.patience.persist(attempt)
+
+    def close(self, channel: Channel, reason: str | None = None) -> Channel:
+        """Close a channel for good. Closing a closed one changes nothing."""
+        path = f"/admin/channels/{channel.join_token}/close"
+
+        def attempt() -> Channel:
+            self._once("POST", path, Channel, body={"reason": reason})
+            # On the stock broker a post that races a close can undo it.
+            after = self._read(channel, _PAST_ALL_MESSAGES).channel
+            if after.status != "closed":
+                raise Trouble("The broker did not keep the channel closed.", hint="Try again.")
+            return after
+
+        return self.link.patience.persist(attempt)
+
+    def _only(self, found: Sequence[Channel], which: str) -> Channel:
+        where = "the built-in broker" if self.is_builtin else self.link.url
+        if not found:
+            raise NoSuchChat(
+                f"You have no chat {which} on {where}.", hint="`amp watch --list` shows your chats."
+            )
+        if len(found) > 1:
+            rows = "".join(
+                f"\n  {one_line(one.id, 36)}  {one_line(one.initial_prompt, 40)}"
+                for one in found[:MAX_LISTED]
+            )
+            raise SeveralChats(
+                f"You have more than one chat {which} on {where}:{rows}",
+                hint=f"Choose one with --chat ID. Its first {SHORT_ID_CHARS} characters will do.",
+            )
+        return found[0]
+
+    def _poll(self, seen: Channel, since_seq: int, wait_seconds: float) -> Polled:
+        return self.link.patience.persist(lambda: self._read(seen, since_seq, wait_seconds))
+
+    def _read(self, seen: Channel, since_seq: int, wait_seconds: float = 0) -> Polled:
+        query = {
+            "since_seq": since_seq,
+            "wait": f"{wait_seconds:g}",
+            "seen_status": seen.status,
+            "seen_members": len(seen.members),
+            "html": 0,
+        }
+        path = f"/admin/channels/{seen.join_token}"
+        return self._once("GET", path, Polled, query=query, held_seconds=wait_seconds)
+
+    def _once(self, method: str, path: str, answer: type[T], **request: Any) -> T:
+        try:
+            return self.link.once(method, path, answer, **request)
+        except BadKey as error:
+            raise NotLoggedIn(
+                f"Your login for {self.link.url} has expired or was ended.",
+                hint=f"Log in again: amp login --broker {self.link.url}",
+            ) from error
+
+
+@contextmanager
+def open_operator(
+    workdir: Workdir,
+    *,
+    broker_url: str | None = None,
+    chat_id: str | None = None,
+    transport: httpx.BaseTransport | None = None,
+) -> Iterator[Operator]:
+    """Connect to `broker_url`, else the saved chat's broker, the workdir's, or the built-in one."""
+    seat = None if broker_url else _saved_seat(workdir.path, chat_id)
+    if seat:
+        url = None if seat.kind == "builtin" else seat.broker_url
+    else:
+        url = operator_broker(workdir, broker_url)
+    with ExitStack() as stack:
+        if url is None:
+            broker = stack.enter_context(closing(builtin_broker()))
+            session = {"Authorization": f"Bearer {broker.operator_session()}"}
+            link = Link(broker.url, headers=session, settings={}, transport=broker.transport)
+        elif login := saved_login(url):
+            link = session_link(login, workdir.settings, transport)
+        else:
+            is_guest = seat and seat.kind == "guest"
+            raise NotLoggedIn(
+                f"This needs a person's login for {url}: an agent's key is not enough.",
+                hint="You joined as a guest, so ask the operator who invited you."
+                if is_guest
+                else f"Log in first: amp login --broker {url}",
+            )
+        yield Operator(stack.enter_context(closing(link)), is_builtin=url is None)
+
+
+def operator_broker(workdir: Workdir, flag: str | None) -> str | None:
+    """Return the broker that the flag or the workdir names, or None for the built-in one."""
+    if url := workdir.broker_url(flag):
+        return url
+    identity = workdir.identity()  # a partial one raises, and never means the built-in broker
+    return identity.broker_url if identity else None
+
+
+def close_channel(
+    workdir: Path, id: str | None, reason: str | None, *, allow_secrets: bool = False
+) -> Channel:
+    """Close a channel as its operator: the one with this id, or else the only live one."""
+    place = read_workdir(workdir)
+    with open_operator(place, chat_id=id) as operator:
+        channel = operator.find(id) if id else operator.only(paused=False)
+        if reason:
+            key = place.api_key(operator.link.url) or channel.join_token
+            check_text("reason", reason, place.secrets, key, allow_secrets=allow_secrets)
+        return operator.close(channel, reason)
+
+
+def _saved_seat(workdir: Path, chat_id: str | None) -> Seat | None:
+    if not chat_id or not ChatStore.exists(workdir):
+        return None
+    start = one_line(chat_id).lower()[:SHORT_ID_CHARS]
+    with closing(ChatStore(workdir)) as store:
+        saved = store.get(start) or store.get(f"{start}j")
+    return saved.seat if saved else None
+
+
+def _limits(channel: Channel) -> tuple[int, datetime]:
+    return channel.max_turns, channel.ttl_expires_at
+
+
+def _state(channel: Channel) -> tuple[str, int]:
+    return channel.status, len(channel.members)
