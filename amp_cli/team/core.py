@@ -90,6 +90,11 @@ class Team:
             store.close()
         return cls(workdir, clock)
 
+    @classmethod
+    def here(cls) -> Self:
+        """Open the current folder's team or, in a turn's process, that turn's team."""
+        return cls(Path(os.environ.get(WORKDIR_VARIABLE, "")))
+
     def close(self) -> None:
         """Let go of the team's file."""
         self.store.close()
@@ -178,16 +183,23 @@ class Team:
         if (token := os.environ.get(TURN_VARIABLE)) is not None:
             return Caller(as_agent=as_agent, token=token)
         with self.store.reading():
-            running = (
-                "SELECT runner FROM chains WHERE id IN (SELECT chain FROM jobs WHERE token > '')"
-            )
-            runners = {runner for (runner,) in self.store.sql(running)}
-        if any(map(presence.started_this_process, runners)):
+            busy = work.runners(self.store, running=True)
+        if any(
+            runner and presence.started_this_process(self.store.path, runner) for runner in busy
+        ):
             raise TeamRefused(
                 "This command comes from an agent's turn, so it cannot act as the owner.",
                 hint=f"Use the team tools you were given, or keep {TURN_VARIABLE} set.",
             )
         return Caller(as_agent=as_agent)
+
+    def require_owner(self) -> None:
+        """Refuse to go on in a process that belongs to an agent's turn."""
+        if self.process_caller().token is not None:
+            raise TeamRefused(
+                "Only the owner can do this, and this command comes from an agent's turn.",
+                hint="To reach another agent, use `amp team tool message_agent`.",
+            )
 
     def layout(self) -> Layout:
         """Return the categories, the agents and groups, and the open threads."""
@@ -224,6 +236,11 @@ class Team:
         """Count the turns that are queued or running."""
         with self.store.reading():
             return int(self.store.value("SELECT count(*) FROM jobs"))
+
+    def error(self, chain: int) -> str | None:
+        """Say why a turn of this chain failed, unless an agent was told and carried on."""
+        with self.store.reading():
+            return self.store.chain(chain).error
 
     def link(self, channel: int, outside_id: str | None) -> None:
         """Record a channel's or thread's id on the surface. Tools show that id from now on."""

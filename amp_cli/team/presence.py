@@ -50,8 +50,9 @@ def is_alive(team_file: Path, runner: str) -> bool:
     return False
 
 
-def started_this_process(runner: str) -> bool:
+def started_this_process(team_file: Path, runner: str) -> bool:
     """Say whether this process descends from the runner's."""
     import psutil
 
-    return any(runner.startswith(f"{parent.pid}-") for parent in psutil.Process().parents())
+    ancestors = {str(parent.pid) for parent in psutil.Process().parents()}
+    return runner.partition("-")[0] in ancestors and is_alive(team_file, runner)

@@ -6,10 +6,10 @@ way, the next one to look adopts its chains.
 
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from threading import Condition, Event, Thread
+from threading import Event, Thread
 from typing import Self
 
 from amp_cli import runtimes
@@ -44,10 +44,11 @@ class Runner:
         self._team, self._store = team, team.store
         self._fire_schedules, self._on_change = fire_schedules, on_change
         self._reader, self._load = reader, load
-        self._stop, self._wake, self._looked = Event(), Event(), Condition()
+        self._stop, self._wake, self._changed = Event(), Event(), Event()
         self._threads: list[Thread] = []
         self._failure: BaseException | None = None
         self._last_question = 0
+        self.adopted = False  # whether it has taken up work that it did not begin
         files = read_workdir(team.workdir)
         self._host = Host(
             workdir=team.workdir,
@@ -87,19 +88,21 @@ class Runner:
         if self._failure:
             raise self._failure
 
+    def progress(self, chain: int | None = None, stop: Event | None = None) -> Iterator[None]:
+        """Yield as things change, and once more when `chain` and this runner's work have ended."""
+        while self._is_busy(chain):
+            self.check()
+            if self._stop.is_set() or (stop and stop.is_set()):
+                raise Interrupted("Stopped with turns still to take.")
+            yield
+            self._changed.wait(POLL_SECONDS)
+            self._changed.clear()
+        yield
+
     def wait(self, chain: int | None = None, stop: Event | None = None) -> None:
         """Return when `chain` and all of this runner's work have ended."""
-        with self._looked:
-            while self._is_busy(chain):
-                self.check()
-                if self._stop.is_set() or (stop and stop.is_set()):
-                    raise Interrupted("Stopped with turns still to take.")
-                self._looked.wait(POLL_SECONDS)
-
-    def error(self, chain: int) -> str | None:
-        """Say why a turn of this chain failed, unless an agent was told and carried on."""
-        with self._store.reading():
-            return self._store.chain(chain).error
+        for _ in self.progress(chain, stop):
+            pass
 
     def _is_busy(self, chain: int | None) -> bool:
         with self._store.reading():
@@ -141,8 +144,7 @@ class Runner:
                 seen = revision
                 self._start_work()
                 self._on_change()
-                with self._looked:
-                    self._looked.notify_all()
+                self._changed.set()
             self._wake.wait(POLL_SECONDS)
 
     def _patrol(self) -> None:
@@ -151,6 +153,7 @@ class Runner:
             others = work.runners(store) - {self._id}
             due = self._fire_schedules and schedules.due(store)
         gone = [other for other in others if not (other and presence.is_alive(store.path, other))]
+        self.adopted |= bool(gone)
         if gone or due:
             with store.writing():
                 if due:

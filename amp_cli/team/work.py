@@ -81,9 +81,10 @@ def claim(store: Store, runner: str) -> list[Job]:
     return claimed
 
 
-def runners(store: Store) -> set[str | None]:
+def runners(store: Store, *, running: bool = False) -> set[str | None]:
     """Return the runners that unfinished work belongs to. None stands for work that has none."""
-    rows = store.sql("SELECT runner FROM chains WHERE id IN (SELECT chain FROM jobs)")
+    jobs = "SELECT chain FROM jobs WHERE token > ''" if running else "SELECT chain FROM jobs"
+    rows = store.sql(f"SELECT runner FROM chains WHERE id IN ({jobs})")
     return {runner for (runner,) in rows}
 
 

@@ -1,0 +1,122 @@
+"""`amp team run`: each message as it is posted, the tree as it changes, and a line to type on."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from queue import Empty, SimpleQueue
+
+from amp_cli.cli import team_input, team_view
+from amp_cli.cli.screen import Screen, has_person
+from amp_cli.errors import AmpError, UsageError
+from amp_cli.team import rules
+from amp_cli.team.core import Team
+from amp_cli.team.model import COORDINATOR, Attachment
+
+_CHECK_SECONDS = 0.25  # Windows delivers Ctrl-C only between waits
+
+_HELP = """
+TEXT             say it in the current channel (Alt-Enter starts a new line)
+#NAME [TEXT]     go to that channel, and say TEXT there
+/attach FILE     send a file with your next message
+/list            show the tree
+/read [NAME]     show a channel's latest messages, or a thread's by its id
+/schedules       show the schedules
+/archive NAME    retire an agent or group for good
+/quit            leave; unfinished turns stay queued"""
+
+
+class Console:
+    """The live view. Other threads only wake it: all the work is done in the main one."""
+
+    def __init__(self, team: Team, *, as_json: bool) -> None:
+        self._team, self._as_json = team, as_json
+        self._events: SimpleQueue[str | None] = SimpleQueue()  # a typed line, or "look again"
+        self._screen = Screen(on_line=self._events.put, hint="a message, #name or /help")
+        self._feed = team_view.Feed(team, self._screen, team.cursor(), as_json=as_json)
+        self._channel = COORDINATOR
+        self._files: list[Attachment] = []
+        self._tree = ""
+        self._quit = False
+
+    def run(self, *, once: bool) -> None:
+        """Take the team's turns and fire its schedules, until stopped or, if `once`, idle."""
+        with team_view.working(
+            self._team, fire_schedules=True, on_change=lambda: self._events.put(None)
+        ) as runner:
+            if once:
+                for _ in runner.progress():
+                    self._feed.catch_up()
+                return
+            if not has_person():
+                self._screen.note("Running the team. Talk to it with `amp team say`.")
+            with self._screen:
+                self._refresh()
+                if has_person():
+                    self._screen.note(f"\nYou are writing in #{self._channel}.")
+                while not self._quit:
+                    runner.check()
+                    with suppress(Empty):
+                        if (line := self._events.get(timeout=_CHECK_SECONDS)) is not None:
+                            self._obey(line)
+                        if self._events.empty():
+                            self._refresh()
+        if left := self._team.unfinished():
+            self._screen.note(f"Turns still queued: {left}. `amp team run` takes them up.")
+
+    def _refresh(self) -> None:
+        self._feed.catch_up()
+        tree = team_view.tree(self._team.layout())
+        if tree != self._tree and not self._as_json:
+            self._screen.result(f"\n{tree}")
+        self._tree = tree
+        busy = ", ".join(one.agent.display_name for one in self._team.composing())
+        self._screen.status((lambda: f"Working: {busy}") if busy else None)
+
+    def _obey(self, line: str) -> None:
+        try:
+            if command := re.fullmatch(r"/([a-z]+)(?:\s+(.*))?", line.strip(), re.DOTALL):
+                self._command(command[1], command[2] or "")
+                return
+            if address := re.match(r"\s*#([\w-]+)[:,]?(?:\s+|$)", line):
+                name = team_input.name(address[1])
+                self._go_to(rules.active(name, self._team.layout().channels.get(name)).name)
+                line = line[address.end() :]
+            if line:
+                self._team.say(self._channel, line, attachments=self._files)
+                self._files = []
+        except AmpError as error:
+            self._screen.note(f"\n{error.message} {error.hint}")
+
+    def _go_to(self, channel: str) -> None:
+        if channel != self._channel:
+            self._channel = channel
+            self._screen.note(f"\nYou are now writing in #{channel}.")
+
+    def _command(self, command: str, rest: str) -> None:
+        call, screen = self._team.call, self._screen
+        match command:
+            case "quit" | "exit":
+                self._quit = True
+            case "help":
+                screen.note(_HELP)
+            case "list":
+                self._tree = ""
+            case "read":
+                channel = team_input.channel(self._team, rest or self._channel)
+                team_view.show_history(screen, call("channel_read", {"channel": channel}).result)
+            case "schedules":
+                screen.note(f"\n{team_view.schedules(call('schedule_list', {}).result)}")
+            case "archive" if rest:
+                result = call("archive", {"name": team_input.name(rest)}).result
+                screen.note(f"\n{team_view.archived(result)}")
+                if self._channel in result["archived"]:
+                    self._go_to(COORDINATOR)
+            case "attach" if rest:
+                path = Path(os.path.expanduser(rest.strip("'\"")))  # noqa: PTH111 (Path's can raise)
+                files = [*self._files, team_input.attachment(path, screen.note)]
+                rules.check_message("", files)
+                self._files = files
+                screen.note(f"\n{path.name} goes with your next message.")
+            case _:
+                raise UsageError(f"/{command} is not a whole command.", hint="/help lists them.")

@@ -1,0 +1,136 @@
+"""Showing a team in a terminal or a pipe: the tree, a channel's history and live messages."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from amp_cli.cli import output
+from amp_cli.cli.screen import Screen
+from amp_cli.cli.signals import signals_interrupt
+from amp_cli.errors import Interrupted
+from amp_cli.protocol.text import one_line
+from amp_cli.team.core import Team
+from amp_cli.team.history import as_json
+from amp_cli.team.model import Layout, Message
+
+if TYPE_CHECKING:
+    from amp_cli.team.runner import Runner
+
+
+def tree(layout: Layout) -> str:
+    """Return the categories with their channels."""
+    width = max(map(len, layout.channels))
+    lines = []
+    for category, names in layout.categories.items():
+        lines.append(category)
+        for name in names:
+            channel = layout.channels[name]
+            members = [f"{one} (host)" if one == channel.host else one for one in channel.members]
+            about = f": {', '.join(members)}" if members else ""
+            lines.append(f"  #{name:{width}}  {channel.display_name}{about}")
+    return "\n".join(lines)
+
+
+def archived(result: Mapping[str, Any]) -> str:
+    """Say what `archive` did."""
+    name, *groups = result["archived"]
+    lines = [f"Archived {name}."]
+    for group in result["left_groups"]:
+        too = ", which had too few members left and is archived too" if group in groups else ""
+        lines.append(f"It left {group}{too}.")
+    if cancelled := result["cancelled_schedules"]:
+        lines.append(f"Schedules cancelled: {cancelled}.")
+    return "\n".join(lines)
+
+
+def schedules(result: Mapping[str, Any]) -> str:
+    """Lay out what `schedule_list` returned."""
+    rows = [
+        (
+            one["id"],
+            one["agent"],
+            f"{datetime.fromisoformat(one['next_run']).astimezone():%Y-%m-%d %H:%M}",
+            one["repeats"] or "once",
+            one_line(one["title"]),
+        )
+        for one in result["schedules"]
+    ]
+    header = ("ID", "AGENT", "NEXT", "RUNS", "TITLE")
+    return output.table(header, rows) if rows else "There are no schedules."
+
+
+def show_history(screen: Screen, result: Mapping[str, Any]) -> None:
+    """Show what `channel_read` returned."""
+    for message in result["messages"]:
+        time = datetime.fromisoformat(message["time"]).astimezone()
+        body = _body(message["text"], message["attachments"])
+        screen.message(message["author"], body, detail=f"{time:%Y-%m-%d %H:%M}, id {message['id']}")
+    if not result["messages"]:
+        screen.note("There are no messages yet.")
+    if threads := result.get("threads"):
+        listed = ", ".join(f"{thread['channel']} {thread['name']}" for thread in threads)
+        screen.note(f"\nThreads, which you can read by id: {listed}")
+
+
+def _body(text: str, attachments: Sequence[str]) -> str:
+    return "\n".join([text, *(f"[Attachment: {one_line(name)}]" for name in attachments)])
+
+
+class Feed:
+    """Shows each new message once."""
+
+    def __init__(self, team: Team, screen: Screen, cursor: int, *, as_json: bool) -> None:
+        self._team, self._screen, self._cursor, self._as_json = team, screen, cursor, as_json
+
+    def catch_up(self, chain: int | None = None) -> None:
+        """Show what was posted since last time: all of it, or the replies in one chain."""
+        while messages := self._team.feed(self._cursor):
+            for message in messages:
+                if chain is None or (message.chain == chain and message.author.kind != "human"):
+                    self._show(message)
+                self._cursor = message.id
+
+    def _show(self, message: Message) -> None:
+        channel = self._team.channel(message.channel)
+        if channel.kind == "thread":
+            return  # a thread repeats what the target's channel has
+        if self._as_json:
+            self._screen.emit({"event": "message", "channel": channel.name, **as_json(message)})
+        else:
+            self._screen.message(
+                message.author.shown,
+                _body(message.text, message.attachments),
+                mine=message.author.kind == "human",
+                detail=f"#{channel.name}",
+            )
+
+
+@contextmanager
+def working(team: Team, **options: Any) -> Iterator["Runner"]:
+    """Take turns in the background. A signal stops the agents' processes, and keeps their turns."""
+    from amp_cli.team.runner import Runner
+
+    try:
+        with signals_interrupt(), Runner(team, **options) as runner:
+            yield runner
+    except KeyboardInterrupt:
+        left = team.unfinished()
+        hint = f"Turns still queued: {left}. `amp team run` takes them up." if left else ""
+        raise Interrupted("Stopped.", hint=hint) from None
+
+
+def follow(team: Team, runner: "Runner", chain: int, cursor: int, *, as_json: bool) -> None:
+    """Show a chain's messages until it ends."""
+    feed = Feed(team, Screen(), cursor, as_json=as_json)
+    announced: set[tuple[str, str]] = set()
+    if runner.adopted:
+        output.note("Also finishing work that an earlier command left queued.")
+    for _ in runner.progress(chain):
+        feed.catch_up(chain)
+        if sys.stderr.isatty():
+            composing = {(one.agent.display_name, one.channel.name) for one in team.composing()}
+            for agent, channel in composing - announced:
+                output.note(f"\n{agent} is working in #{channel}...")
+            announced = composing
