@@ -1,0 +1,33 @@
+"""What to type to reach this program. Other programs are called `amp` too."""
+
+import os
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+NAMES = ("amp", "amp-chat")
+MAX_LAUNCHER_BYTES = 1024 * 1024  # a Windows launcher is about 100 KB
+
+
+def is_this_program(name: str) -> bool:
+    """Say whether a name on PATH, or a path, starts this installation of amp. Nothing is run."""
+    if (path := shutil.which(name)) is None:
+        return False
+    try:
+        with Path(path).open("rb") as file:
+            launcher = file.read(MAX_LAUNCHER_BYTES)
+    except OSError:
+        return False
+    # The launcher that an installer writes names its interpreter and its entry point.
+    return os.fsencode(Path(sys.executable).parent) in launcher and b"amp_cli.cli" in launcher
+
+
+def own_command() -> str:
+    """Return the shortest command that starts this program, quoted for a shell."""
+    python = Path(sys.executable)
+    for name in (*NAMES, python.with_name("amp-chat").as_posix()):
+        if is_this_program(name):
+            return shlex.quote(name)
+    # -P: a folder called amp_cli in the workdir must not be taken for ours.
+    return shlex.join([python.as_posix(), "-P", "-m", "amp_cli"])
