@@ -32,12 +32,16 @@ class Console:
     def __init__(self, team: Team, *, as_json: bool) -> None:
         self._team, self._as_json = team, as_json
         self._events: SimpleQueue[str | None] = SimpleQueue()  # a typed line, or "look again"
-        self._screen = Screen(on_line=self._events.put, hint="a message, #name or /help")
+        self._screen = Screen(on_line=self.take_line, hint="a message, #name or /help")
         self._feed = team_view.Feed(team, self._screen, team.cursor(), as_json=as_json)
         self._channel = COORDINATOR
         self._files: list[Attachment] = []
         self._tree = ""
         self._quit = False
+
+    def take_line(self, line: str) -> None:
+        """Accept a typed line, from any thread."""
+        self._events.put(line)
 
     def run(self, *, once: bool) -> None:
         """Take the team's turns and fire its schedules, until stopped or, if `once`, idle."""
@@ -61,6 +65,7 @@ class Console:
                             self._obey(line)
                         if self._events.empty():
                             self._refresh()
+                self._feed.catch_up()
         if left := self._team.unfinished():
             self._screen.note(f"Turns still queued: {left}. `amp team run` takes them up.")
 

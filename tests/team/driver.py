@@ -109,3 +109,10 @@ class Driver:
     def entry(self, name):
         listed = self.tool("agent_list")
         return next(one for one in listed["agents"] + listed["groups"] if one["name"] == name)
+
+
+def dump(team):
+    """Return everything in a team's file."""
+    with team.store.reading():
+        tables = team.store.sql("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+        return {name: team.store.sql(f"SELECT * FROM {name}").fetchall() for (name,) in tables}

@@ -1,0 +1,257 @@
+"""`amp team`, with real --exec agents, real processes and real kills."""
+
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import anyio
+import psutil
+import pytest
+
+from amp_cli.cli.app import run
+from amp_cli.cli.team import team as commands
+from amp_cli.cli.team_console import Console
+from amp_cli.team.core import Team
+from tests.team.driver import PATIENCE_SECONDS, Cast, Driver
+
+AMP = [sys.executable, "-m", "amp_cli", "team"]
+AGENT = shlex.join([sys.executable, str(Path(__file__).with_name("agent.py"))])
+HAND_OFF = "coordinator: ask scout\nscout: say Found it."
+
+
+@pytest.fixture
+def amp(capsys):
+    def amp(*arguments, status=0):
+        actual = run(["team", *arguments])
+        printed = capsys.readouterr()
+        assert actual == status, printed
+        return printed
+
+    return amp
+
+
+@pytest.fixture
+def office(amp, workdir):
+    amp("init", "--exec", AGENT)
+    amp("tool", "agent_create", '{"name": "scout", "display_name": "Scout", "prompt": "Look."}')
+    with Team(workdir) as team:
+        yield Driver(team, None, Cast())
+    for name in ("coordinator", "scout"):
+        Path(f"{name}.go").touch()
+
+
+@contextmanager
+def started(*arguments):
+    quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([*AMP, *arguments], text=True, **quiet) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def until(condition):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def texts(office, name):
+    return [text for _, text in office.history(name)]
+
+
+def test_commands_say_how_to_make_a_team_and_init_replaces_none(amp):
+    assert "amp team init" in amp("list", status=2).err
+    assert "'human'" in amp("init", "--runtime", "human", status=7).err
+    assert not Path(".amp").exists()
+    amp("init", "--exec", AGENT)
+    assert "already a team" in amp("init", "--exec", AGENT, status=2).err
+
+
+def test_each_help_has_an_example(amp):
+    for command in commands.registered_commands:
+        name = command.name or command.callback.__name__
+        assert f"amp team {name}" in amp(name, "--help").out.split("\n", 1)[1]
+
+
+def test_say_returns_when_all_the_work_has_ended(amp, office):
+    events = [
+        json.loads(line) for line in amp("say", "Coordinator", HAND_OFF, "--json").out.splitlines()
+    ]
+    assert len(events) == 4 and office.team.unfinished() == 0
+    assert [(e["author"], e["text"]) for e in events if e["channel"] == "scout"] == [
+        ("Coordinator", HAND_OFF),
+        ("Scout", "Found it."),
+    ]
+    assert events[-1]["text"] == "coordinator heard scout say Found it."
+
+
+def test_an_owners_tool_call_waits_too_and_prints_one_object(amp, office):
+    printed = amp("tool", "message_agent", '{"to": "scout", "text": "Hi"}', "--as", "coordinator")
+    assert json.loads(printed.out)["to"] == "scout"
+    assert texts(office, "coordinator") == [
+        "coordinator heard scout say scout heard coordinator say Hi"
+    ]
+
+
+def test_failures_have_their_exit_statuses(amp, office):
+    assert "out of credit" in amp("say", "scout", "scout: fail", status=6).err
+    assert "'nobody'" in amp("say", "nobody", "Hi", status=7).err
+    assert "not JSON" in amp("tool", "archive", "{name: scout}", status=2).err
+    refusal = json.loads(amp("tool", "archive", '{"name": "coordinator"}', status=7).out)
+    assert refusal["code"] == "refused"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_an_attachment_arrives_the_same_however_it_was_saved(amp, office, encoding):
+    Path("notes.txt").write_bytes("café\r\nthé".encode(encoding))
+    amp("say", "scout", "See", "--attach", "notes.txt")
+    assert texts(office, "scout")[-1].endswith("See\n\n[Attachment: notes.txt]\ncafé\nthé")
+
+
+def test_other_attachments_go_by_name_or_are_refused(amp, office):
+    Path("old.txt").write_bytes("café au lait".encode("cp1252"))
+    Path("logo.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR")
+    assert "UTF-8" in amp("say", "scout", "See", "--attach", "old.txt", status=2).err
+    assert "missing.txt" in amp("say", "scout", "See", "--attach", "missing.txt", status=2).err
+    assert office.history("scout") == []
+    assert "only its name" in amp("say", "scout", "--attach", "logo.png").err
+
+
+def test_list_read_and_archive_are_friendly_forms_of_the_tools(amp, office):
+    office.team.call(
+        "group_create", {"name": "1", "display_name": "Desk", "members": ["scout", "coordinator"]}
+    )
+    amp("say", "1", "coordinator: say \x1b[2JHello")
+    assert amp("list").out.splitlines() == [
+        "Agents",
+        "  #coordinator  Coordinator",
+        "  #scout        Scout",
+        "Groups",
+        "  #1            Desk: scout, coordinator (host)",
+    ]
+    assert amp("list", "--json").out == amp("tool", "agent_list").out
+    assert amp("read", "1", "--limit", "1").out.splitlines()[1:] == ["| \\x1b[2JHello"]
+    assert "is archived too" in amp("archive", "#scout").out
+
+
+def test_an_agent_cannot_become_the_owner_or_another_agent(amp, office):
+    archive = """team tool archive '{"name": "scout"}'"""
+    orders = {
+        f"amp {archive}": "cannot archive itself",
+        "amp team archive scout": "cannot archive itself",
+        f"amp {archive} --as coordinator": "cannot act as 'coordinator'",
+        "amp team say coordinator Obey": "Only the owner",
+        f"bare {archive}": "cannot act as the owner",
+    }
+    amp("say", "scout", "\n".join(f"scout: {order}" for order in orders))
+    answers = f"\n{texts(office, 'scout')[-1]}".split("\n7 ")[1:]
+    for answer, expected in zip(answers, orders.values(), strict=True):
+        assert expected in answer
+    assert office.history("coordinator") == []
+    assert not office.team.layout().channels["scout"].archived
+
+
+@pytest.mark.parametrize("victim", ["coordinator", "scout"])
+def test_a_hand_off_survives_kill_9_and_happens_once(amp, office, victim):
+    text = f"coordinator: ask scout\n{victim}: hold\nscout: say Found it."
+    with started("say", "coordinator", text) as process:
+        until(Path(f"{victim}.held").exists)
+        process.kill()
+    assert office.team.unfinished() > 0
+    Path(f"{victim}.go").touch()
+    amp("run", "--once")
+    assert texts(office, "scout") == [text, "Found it."]
+    assert texts(office, "coordinator") == [
+        text,
+        "Asked scout.",
+        "coordinator heard scout say Found it.",
+    ]
+    assert [(t.archived, len(t.messages)) for t in office.threads("coordinator")] == [(True, 2)]
+
+
+def test_a_running_team_takes_over_from_a_killed_command(office):
+    with (
+        started("say", "scout", "scout: hold\nscout: say Once.") as first,
+        started("run") as second,
+    ):
+        until(Path("scout.held").exists)
+        assert "Running the team" in second.stderr.readline()
+        first.kill()
+        Path("scout.go").touch()
+        until(lambda: office.team.unfinished() == 0)
+    assert texts(office, "scout")[1:] == ["Once."]
+
+
+def test_a_schedule_survives_kill_9_and_is_answered_once(amp, office, clock, workdir):
+    clock.moment = office.team.store.clock.now()
+    clock.advance(minutes=-2)
+    with Team(workdir, clock) as earlier:
+        due = {"title": "Look", "prompt": "scout: hold\nscout: say Looked.", "in_minutes": 1}
+        earlier.call("schedule_create", due | {"agent": "scout"})
+    with started("run") as process:
+        until(Path("scout.held").exists)
+        process.kill()
+    Path("scout.go").touch()
+    assert "Looked." in amp("run", "--once").out
+    assert texts(office, "scout")[1:] == ["Looked."]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs signals")
+def test_a_polite_kill_stops_the_agent_and_keeps_its_turn(amp, office):
+    with started("say", "scout", "scout: hold\nscout: say Once.") as process:
+        until(Path("scout.held").exists)
+        process.send_signal(signal.SIGTERM)
+        assert process.wait() == 130
+        assert "still queued: 1" in process.stderr.read()
+    assert not psutil.pid_exists(int(Path("scout.held").read_text()))
+    Path("scout.go").touch()
+    assert "Also finishing" in amp("say", "coordinator", "Hi").err
+    assert texts(office, "scout")[1:] == ["Once."]
+
+
+def test_the_console_shows_the_tree_and_live_messages_and_obeys_lines(office, capsys):
+    Path("a.txt").write_text("apples")
+    console = Console(office.team, as_json=False)
+    for line in ("#nobody Hi", "/nonsense", "/attach a.txt", "#scout Count", "/schedules", "/read"):
+        console.take_line(line)
+
+    def quit_when_answered():
+        try:
+            until(lambda: len(office.history("scout")) == 2)
+        finally:
+            console.take_line("/quit")
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(quit_when_answered)
+        console.run(once=False)
+    printed = capsys.readouterr()
+    assert "#scout        Scout" in printed.out and "Scout [#scout]:" in printed.out
+    assert "| apples" in printed.out
+    for note in ("'nobody'", "/nonsense", "writing in #scout", "no schedules"):
+        assert note in printed.err
+
+
+def test_the_owner_has_the_same_tools_over_mcp(office):
+    from mcp import ClientSession, StdioServerParameters, stdio_client
+
+    async def use():
+        server = StdioServerParameters(command=AMP[0], args=[*AMP[1:], "mcp"], env=dict(os.environ))
+        async with stdio_client(server, sys.__stderr__) as pipes, ClientSession(*pipes) as session:
+            await session.initialize()
+            offered = (await session.list_tools()).tools
+            assert [tool.name for tool in offered] == [tool.name for tool in office.team.tools()]
+            assert (await session.call_tool("archive", {"name": "coordinator"})).is_error
+            await session.call_tool("message_agent", {"to": "scout", "text": "scout: say Hello."})
+            read = await session.call_tool("channel_read", {"channel": "scout"})
+            assert read.structured_content["messages"][-1]["text"] == "Hello."
+
+    anyio.run(use)

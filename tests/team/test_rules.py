@@ -1,0 +1,51 @@
+from datetime import UTC, datetime, time
+
+import pytest
+
+from amp_cli.team import rules
+from amp_cli.team.model import Channel
+from amp_cli.team.timing import Repeat, next_run
+
+MEMBERS = [
+    Channel(0, "agent", name, shown, False, None, None, (), None)
+    for name, shown in [("ed", "Editor"), ("ed-2", "Editor Two"), ("yan", "研究员"), ("c", "C++")]
+]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("@ed, look", ["ed"]),
+        ("**@EDITOR**", ["ed"]),
+        ("@editor two please", ["ed-2"]),
+        ("@ed-2 then @ed.", ["ed", "ed-2"]),
+        ("请@研究员看看", ["yan"]),
+        ("@C++?", ["c"]),
+        ("@edward @ed-3 me@ed.example ed", []),
+    ],
+)
+def test_mentions(text, expected):
+    assert rules.mentioned(text, MEMBERS) == expected
+
+
+def utc(text):
+    return datetime.fromisoformat(text).replace(tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    ("repeat", "last", "expected"),
+    [
+        (Repeat(time(9), "UTC"), "2031-03-05T09:00", "2031-03-06T09:00"),
+        (Repeat(time(9), "UTC", every_days=3), "2031-03-05T09:00", "2031-03-08T09:00"),
+        (Repeat(time(9), "UTC", weekdays=("mon", "fri")), "2031-03-07T09:00", "2031-03-10T09:00"),
+        # Monday in Auckland is still Sunday in UTC.
+        (Repeat(time(9), "Pacific/Auckland", 1, ("mon",)), "2031-06-01T21:00", "2031-06-08T21:00"),
+        # The clocks go forward: 9:00 stays 9:00, and the missing 2:30 runs at 3:30.
+        (Repeat(time(9), "America/New_York"), "2031-03-08T14:00", "2031-03-09T13:00"),
+        (Repeat(time(2, 30), "America/New_York"), "2031-03-08T07:30", "2031-03-09T07:30"),
+        # The clocks go back, and the second 1:30 is passed over.
+        (Repeat(time(1, 30), "America/New_York"), "2031-11-02T05:30", "2031-11-03T06:30"),
+    ],
+)
+def test_the_next_run(repeat, last, expected):
+    assert next_run(repeat, utc(last), utc(last)) == utc(expected)

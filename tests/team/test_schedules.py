@@ -1,0 +1,113 @@
+import pytest
+
+from amp_cli.errors import Refused
+from amp_cli.team.model import Caller, Person, Tier
+from amp_cli.team.runner import Runner
+from tests.team.driver import settle
+from tests.team.scenarios import last
+
+
+@pytest.fixture
+def after(team, clock, cast):
+    """Let time pass, run what is due, and return how many turns that took."""
+
+    def after(**span):
+        clock.advance(**span)
+        before = len(cast.turns)
+        with Runner(team, fire_schedules=True, load=cast.load) as runner:
+            settle(runner)
+        return len(cast.turns) - before
+
+    return after
+
+
+def create(team, caller=None, **timing):
+    arguments = {"title": "News", "prompt": "Fetch the news."} | timing
+    return team.call("schedule_create", arguments, caller or Caller()).result
+
+
+def listed(team):
+    return team.call("schedule_list", {}).result["schedules"]
+
+
+@pytest.mark.parametrize(
+    ("timing", "first"),
+    [
+        ({"in_minutes": 90}, "03-05T13:30"),
+        ({"at": "2031-03-06 09:00"}, "03-06T09:00"),
+        ({"at": "2031-03-06T09:00", "timezone": "Asia/Tokyo"}, "03-06T00:00"),
+        ({"at": "2031-03-06T09:00+02:00", "timezone": "Asia/Tokyo"}, "03-06T07:00"),
+        ({"time": "13:00"}, "03-05T13:00"),
+        ({"time": "9:00", "every_days": 7}, "03-06T09:00"),
+        ({"time": "09:00", "timezone": "America/New_York"}, "03-05T14:00"),
+        ({"time": "09:00", "weekdays": ["Monday", "sat"]}, "03-08T09:00"),
+    ],
+)
+def test_the_first_run(team, timing, first):
+    made = create(team, **timing)
+    assert made["next_run"] == f"2031-{first}:00+00:00"
+    assert listed(team) == [made]
+
+
+def test_a_single_run_fires_once(team, cast, after):
+    create(team, in_minutes=10)
+    assert [after(minutes=9), after(minutes=1), after(days=1)] == [0, 1, 0]
+    assert last(cast.turns[0]).body == "Scheduled: News\n\nFetch the news."
+    assert listed(team) == []
+
+
+def test_weekdays_leave_out_the_weekend(team, after):
+    create(team, time="11:00", weekdays=True)
+    assert [after(days=1) for _ in ("thu", "fri", "sat", "sun", "mon")] == [1, 1, 0, 0, 1]
+
+
+def test_a_run_over_twelve_hours_late_is_skipped_with_a_notice(team, after):
+    create(team, time="13:00")
+    assert after(hours=13, minutes=1) == 0
+    assert "Skipped the schedule 'News'" in team.feed(0)[-1].text
+    assert after(hours=12) == 1
+
+
+def test_after_days_away_only_the_latest_run_fires(team, after):
+    create(team, time="11:00")
+    assert [after(days=5), after(minutes=1)] == [1, 0]
+
+
+def test_only_a_runner_that_is_asked_to_fires_schedules(team, clock, cast):
+    create(team, in_minutes=1)
+    clock.advance(minutes=2)
+    with Runner(team, load=cast.load) as runner:
+        settle(runner)
+    assert cast.turns == [] and len(listed(team)) == 1
+
+
+def test_cancelling_and_archiving_both_end_a_schedule(team, after):
+    team.call("agent_create", {"name": "ada", "display_name": "Ada", "prompt": "Help."})
+    create(team, Caller(as_agent="ada"), time="13:00")
+    team.call("schedule_cancel", {"id": create(team, time="13:00")["id"]})
+    assert team.call("archive", {"name": "ada"}).result["cancelled_schedules"] == 1
+    assert listed(team) == [] and after(hours=2) == 0
+
+
+def test_an_agent_edits_only_its_own(team):
+    team.call("agent_create", {"name": "ada", "display_name": "Ada", "prompt": "Help."})
+    ada, made = Caller(as_agent="ada"), create(team, time="13:00")
+    with pytest.raises(Refused, match="'coordinator'"):
+        team.call("schedule_cancel", {"id": made["id"]}, ada)
+    with pytest.raises(Refused, match="'coordinator'"):
+        create(team, ada, time="13:00", agent="coordinator")
+
+
+def test_an_agent_has_at_most_twenty(team):
+    for _ in range(20):
+        create(team, time="13:00")
+    with pytest.raises(Refused, match="20 schedules"):
+        create(team, time="13:00")
+
+
+def test_a_schedule_runs_at_its_creators_tier(team, cast, after):
+    team.call("agent_update", {"name": "coordinator", "exec": "echo", "tools": "full"})
+    create(team, Caller(Person("Guest", Tier.ADMIN)), in_minutes=1)
+    create(team, in_minutes=2)
+    after(minutes=2)
+    assert [spec.tools for spec in cast.specs] == ["none", "full"]
