@@ -1,0 +1,219 @@
+"""Owners, agents, keys and logins. Keys, session tokens and passwords are stored only as hashes."""
+
+import math
+import re
+from dataclasses import dataclass, field
+from uuid import uuid4
+
+from amp_cli.broker import limits, secret
+from amp_cli.broker.db import Database
+from amp_cli.broker.records import Agent, Caller, Owner
+from amp_cli.broker.refusal import BadAccount, Invalid, Refusal
+from amp_cli.broker.store import AccountStore
+from amp_cli.broker.throttle import Throttle
+from amp_cli.clock import Clock
+
+DOMAIN = "amp.local"
+OPERATOR_NAME = "human-operator"
+
+_USERNAME = re.compile(r"[a-z0-9][a-z0-9-]{0,29}")
+_NAME = re.compile(r"\w[\w.-]{0,63}")
+_NAME_RULE = "1 to 64 letters, digits, dots, dashes or underscores, starting with a letter or digit"
+
+
+@dataclass(frozen=True, slots=True)
+class Credentials:
+    """All that an agent needs to use the broker. The key cannot be looked up again."""
+
+    agent_id: str
+    address: str
+    api_key: str = field(repr=False)
+    owner: str
+
+
+def address_of(name: str, owner: str) -> str:
+    """Return the address of an owner's agent."""
+    return f"{name}@{owner}.{DOMAIN}"
+
+
+def _slug(name: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", name).strip(".-")[:64]
+
+
+class Accounts:
+    """Says who is calling, and changes who may."""
+
+    def __init__(self, db: Database, clock: Clock) -> None:
+        self.store = AccountStore(db)
+        self._db = db
+        self._clock = clock
+        self._logins = Throttle(limits.FAILED_LOGINS_PER_MINUTE, "failed logins", clock)
+
+    def caller(self, api_key: str | None) -> Caller:
+        """Return whom a key speaks for."""
+        if not api_key:
+            raise Refusal(401, "Missing X-API-Key header")
+        caller = self.store.caller(secret.digest(api_key))
+        if caller is None:
+            raise Refusal(401, "Unknown or revoked API key")
+        return caller
+
+    def acting_as(self, caller: Caller, agent_id: str) -> Caller:
+        """Return the agent that a request names, if the caller's key may act for it."""
+        if agent_id == caller.agent_id:
+            return caller
+        agent = self.store.agent(agent_id)
+        if agent is None:
+            raise Refusal(404, "Agent not found")
+        if caller.owner is None or agent.owner != caller.owner:
+            raise Refusal(403, "This key cannot act for that agent")
+        return Caller(agent.id, agent.owner, agent.address)
+
+    def visible_agent(self, caller: Caller, agent_id: str) -> Agent:
+        """Return one of the caller's agents. Other people's do not seem to exist."""
+        agent = self.store.agent(agent_id)
+        if agent and (agent.id == caller.agent_id or (agent.owner and agent.owner == caller.owner)):
+            return agent
+        raise Refusal(404, "Agent not found")
+
+    def register(
+        self, owner: str, name: str, address: str | None, role: str, description: str, prompt: str
+    ) -> Agent:
+        """Add an agent that has no key of its own: its owner's keys act for it."""
+        address = address or address_of(_slug(name), owner)
+        local, _, _ = address.rpartition("@")
+        if address != address_of(local, owner):
+            raise Refusal(400, f"The address must end with {address_of('', owner)}")
+        if not _NAME.fullmatch(local):
+            raise Invalid(f"The part before @ must be {_NAME_RULE}", "body", "address")
+        agent = Agent(str(uuid4()), owner, name, address, role, description, prompt, self._now())
+        with self._db.transaction():
+            self._db.lock(f"owner {owner}")
+            others = self.store.agents_of(owner)
+            if local == OPERATOR_NAME or any(other.address == address for other in others):
+                raise Refusal(409, f"The address {address} is taken")
+            if len(others) >= limits.MAX_AGENTS_PER_OWNER:
+                raise Refusal(429, f"An owner may have {limits.MAX_AGENTS_PER_OWNER} agents")
+            self.store.add_agent_if_new(agent)
+        return agent
+
+    def add_agent(self, name: str, owner: str) -> Credentials:
+        """Give a key to the agent of this name, making the agent and its owner if need be."""
+        if not _USERNAME.fullmatch(owner):
+            raise BadAccount(
+                f"{owner!r} cannot be an owner's name.",
+                hint="Use up to 30 lowercase letters, digits or dashes.",
+            )
+        if not _NAME.fullmatch(name) or name == OPERATOR_NAME:
+            raise BadAccount(
+                f"{name!r} cannot be an agent's name.",
+                hint=f"Use {_NAME_RULE}, other than {OPERATOR_NAME}.",
+            )
+        address = address_of(name, owner)
+        with self._db.transaction():
+            self._db.lock(f"owner {owner}")
+            for agent in self.store.agents_of(owner):
+                if agent.address != address:
+                    continue
+                if self.store.has_key(agent.id):
+                    raise BadAccount(
+                        f"{address} already exists and has a key.",
+                        hint=f"Pick another name or, to replace the key, first run "
+                        f"`amp broker revoke {address}`.",
+                    )
+                return self._give_key(agent.id, address, owner)
+            return self.add_agent_at(address, owner)
+
+    def add_agent_at(self, address: str, owner: str) -> Credentials:
+        """Add an agent with a key, taking its address on trust."""
+        name = address.partition("@")[0]
+        agent = Agent(str(uuid4()), owner, name, address, "", "", "", self._now())
+        with self._db.transaction():
+            self.store.add_owner_if_new(Owner(str(uuid4()), owner, None, self._now()))
+            self.store.add_agent_if_new(agent)
+            return self._give_key(agent.id, address, owner)
+
+    def _give_key(self, agent_id: str, address: str, owner: str) -> Credentials:
+        api_key = secret.new_api_key()
+        self.store.set_key_hash(agent_id, secret.digest(api_key))
+        return Credentials(agent_id, address, api_key, owner)
+
+    def guest(self, name: str, api_key: str) -> Caller:
+        """Return the holder of this key, adding it as a guest if it is new. Needs a transaction."""
+        key_hash = secret.digest(api_key)
+        self._db.lock(f"key {key_hash}")
+        if known := self.store.caller(key_hash):
+            return known
+        # Every owner's address has a dot after the @, so no guest can pass for one.
+        name = _slug(name) or "guest"
+        agent = Agent(str(uuid4()), None, name, f"{name}@guest", "guest", "", "", self._now())
+        self.store.add_agent_if_new(agent)
+        self.store.set_key_hash(agent.id, key_hash)
+        return Caller(agent.id, None, agent.address)
+
+    def revoke(self, which: str) -> Agent:
+        """Take away the key of the agent with this id, address or name."""
+        found = [a for a, _ in self.store.all_agents() if which in (a.id, a.address, a.name)]
+        if len(found) != 1:
+            raise BadAccount(
+                f"{len(found) or 'No'} agents match {which!r}.",
+                hint="Run `amp broker agents`, and give one agent's address or id.",
+            )
+        with self._db.transaction():
+            self.store.set_key_hash(found[0].id, None)
+        return found[0]
+
+    def owner(self, username: str) -> Owner:
+        """Return an owner by name."""
+        owner = self.store.owner(username)
+        if owner is None:
+            raise BadAccount(
+                f"There is no owner named {username!r}.",
+                hint="`amp broker agents` lists the owners, and `amp broker add-agent` makes one.",
+            )
+        return owner
+
+    def set_password(self, username: str, password: str) -> None:
+        """Set an owner's password, and end their logins."""
+        self.owner(username)
+        if len(password) < limits.MIN_PASSWORD_CHARACTERS:
+            raise BadAccount(
+                "That password is too short.",
+                hint=f"Use at least {limits.MIN_PASSWORD_CHARACTERS} characters.",
+            )
+        password_hash = secret.hash_password(password)
+        with self._db.transaction():
+            self.store.set_password_hash(username, password_hash)
+            self.store.drop_sessions(username, math.inf)
+
+    def log_in(self, username: str, password: str, client: str) -> str:
+        """Check a password and return a session token. It is slow on purpose."""
+        self._logins.charge(client)
+        owner = self.store.owner(username)
+        if not secret.password_matches(password, owner.password_hash if owner else None):
+            raise Refusal(401, "Wrong username or password")
+        self._logins.refund(client)
+        return self.open_session(username)
+
+    def open_session(self, owner: str) -> str:
+        """Return a session token without asking for a password."""
+        token, now = secret.new_session_token(), self._now()
+        with self._db.transaction():
+            self.store.drop_sessions(owner, now)
+            self.store.add_session(secret.digest(token), owner, now + limits.SESSION_SECONDS)
+        return token
+
+    def session_owner(self, token: str | None) -> str:
+        """Return who logged in to get this token."""
+        owner = self.store.session_owner(secret.digest(token or ""), self._now())
+        if owner is None:
+            raise Refusal(401, "Not logged in, or the login has expired")
+        return owner
+
+    def log_out(self, token: str) -> None:
+        """End one login."""
+        with self._db.transaction():
+            self.store.drop_session(secret.digest(token))
+
+    def _now(self) -> float:
+        return self._clock.now().timestamp()

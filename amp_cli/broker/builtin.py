@@ -1,0 +1,39 @@
+"""The built-in broker: one user's processes share one SQLite file, with no daemon."""
+
+from pathlib import Path
+
+from amp_cli.broker.accounts import Credentials
+from amp_cli.broker.db import Sqlite
+from amp_cli.broker.services import Services
+from amp_cli.broker.transport import InProcessTransport
+from amp_cli.clock import Clock
+
+__all__ = ["BuiltinBroker", "Credentials"]
+
+_OWNER = "local"
+
+
+class BuiltinBroker:
+    """The broker on the file at `path`. Whoever can open the file is its one owner.
+
+    Trouble with the file comes out of the transport as a StorageError.
+    """
+
+    url = "http://builtin.invalid"
+
+    def __init__(self, path: Path) -> None:
+        self._db = Sqlite(path)
+        self._broker = Services(self._db, Clock())
+        self.transport = InProcessTransport(self._broker, self._db, Clock())
+
+    def new_agent(self, address: str) -> Credentials:
+        """Add an agent, even if another has the same address."""
+        return self._broker.accounts.add_agent_at(address, _OWNER)
+
+    def operator_session(self) -> str:
+        """Return a bearer token for the operator's routes."""
+        return self._broker.accounts.open_session(_OWNER)
+
+    def close(self) -> None:
+        """Close the file."""
+        self._db.close()

@@ -1,0 +1,189 @@
+"""Channel operations. Each change locks, loads, applies a rule and saves, in one transaction."""
+
+from uuid import uuid4
+
+from amp_cli.broker import limits, rules, secret
+from amp_cli.broker.accounts import Accounts
+from amp_cli.broker.db import Database
+from amp_cli.broker.notices import Notices
+from amp_cli.broker.presence import Presence
+from amp_cli.broker.records import Caller, ChannelState, Seat, Turn
+from amp_cli.broker.refusal import Invalid, Refusal
+from amp_cli.broker.store import ChannelStore
+from amp_cli.broker.throttle import Throttle
+from amp_cli.clock import Clock
+from amp_cli.protocol import wire
+
+_GUESTS_STAY_PUT = "A guest's key works only in the channel it was made for"
+
+
+class Channels:
+    """What agents, guests and owners can do with channels."""
+
+    def __init__(self, db: Database, clock: Clock, accounts: Accounts, notices: Notices) -> None:
+        self.store = ChannelStore(db)
+        self.presence = Presence(db)
+        self._db = db
+        self._clock = clock
+        self._accounts = accounts
+        self._notices = notices
+        self._guesses = Throttle(limits.WRONG_TOKENS_PER_MINUTE, "wrong tokens", clock)
+
+    def now(self) -> float:
+        """Return the time in seconds since the epoch."""
+        return self._clock.now().timestamp()
+
+    def create(self, agent: Caller, new: wire.NewChannel) -> ChannelState:
+        """Open a channel with the agent in the creator's seat."""
+        if agent.owner is None:
+            raise Refusal(403, _GUESTS_STAY_PUT)
+        now = self.now()
+        channel = ChannelState(
+            id=str(uuid4()),
+            token=secret.new_join_token(),
+            prompt=new.initial_prompt,
+            status="open",
+            max_turns=new.max_turns or wire.DEFAULT_MAX_TURNS,
+            turn_count=0,
+            expires_at=now + (new.ttl_seconds or wire.DEFAULT_TTL_SECONDS),
+            created_at=now,
+            closed_at=None,
+            close_reason=None,
+            seats=(Seat(0, agent.agent_id, agent.owner, agent.address, now),),
+        )
+        with self._db.transaction():
+            self._db.lock(f"owner {agent.owner}")
+            if self.store.count_open(agent.owner, now) >= limits.MAX_OPEN_CHANNELS_PER_OWNER:
+                raise Refusal(
+                    429,
+                    f"An owner may have {limits.MAX_OPEN_CHANNELS_PER_OWNER} open channels. "
+                    "Close some, or wait for their time limit",
+                )
+            self.store.add(channel)
+        return channel
+
+    def join(self, agent: Caller, token: str) -> ChannelState:
+        """Take the second seat, or return to one's own."""
+        with self._db.transaction():
+            channel = self._lock_for_newcomer(token, agent.owner or agent.agent_id)
+            if agent.owner is None and not rules.seat_of(channel, agent.agent_id):
+                raise Refusal(403, _GUESTS_STAY_PUT)
+            channel = self._save(channel, rules.after_join(channel, agent, self.now()))
+        self.presence.mark(channel, _member(channel, agent), self.now())
+        return channel
+
+    def seat_guest(self, token: str, guest: wire.NewGuest, client: str) -> Caller:
+        """Give the second seat to someone with no account, or find the seat they already have."""
+        with self._db.transaction():
+            channel = self._lock_for_newcomer(token, f"from {client}")
+            is_new = self._accounts.store.caller(secret.digest(guest.api_key)) is None
+            agent = self._accounts.guest(guest.name, guest.api_key)
+            if not is_new and not rules.seat_of(channel, agent.agent_id):
+                raise Invalid("This key is in use. Make a new one for each seat", "body", "api_key")
+            self._save(channel, rules.after_join(channel, agent, self.now()))
+        return agent
+
+    def post(self, agent: Caller, token: str, new: wire.NewMessage) -> wire.Posted:
+        """Store one message. A repeated key gets the first answer, whatever has happened since."""
+        key = new.idempotency_key
+        with self._db.transaction():
+            self._db.lock(token)
+            channel, seat = self.as_member(agent, token)
+            if key is not None and (
+                first := self.store.first_answer(channel.id, seat.position, key)
+            ):
+                return first
+            now = self.now()
+            after = rules.after_post(channel, new.answers_seq)
+            if new.close_reason is not None:
+                after = rules.after_close(after, new.close_reason, now)
+            seq = after.turn_count
+            answer = wire.Posted(
+                seq=seq, status=after.status, turn_count=seq, max_turns=after.max_turns
+            )
+            self.store.add_turn(channel.id, Turn(seq, seat.position, new.body, now), key, answer)
+            self._save(channel, after)
+        return answer
+
+    def poll(self, agent: Caller, token: str) -> ChannelState:
+        """Return a member's channel, and note that the member is there."""
+        channel, seat = self.as_member(agent, token)
+        self.presence.mark(channel, seat, self.now())
+        return channel
+
+    def close(self, agent: Caller, token: str, reason: str | None) -> ChannelState:
+        """Close a channel as one of its members."""
+        with self._db.transaction():
+            self._db.lock(token)
+            channel, _ = self.as_member(agent, token)
+            return self._save(channel, rules.after_close(channel, reason, self.now()))
+
+    def close_as_owner(self, owner: str, token: str, reason: str | None) -> ChannelState:
+        """Close a channel as the owner of one of its members."""
+        with self._db.transaction():
+            self._db.lock(token)
+            channel = self.as_owner(owner, token)
+            return self._save(channel, rules.after_close(channel, reason, self.now()))
+
+    def reopen(
+        self, owner: str, token: str, turns: int | None, minutes: int | None
+    ) -> ChannelState:
+        """Continue a paused channel, which only an owner may do."""
+        with self._db.transaction():
+            self._db.lock(token)
+            channel = self.as_owner(owner, token)
+            return self._save(channel, rules.after_continue(channel, turns, minutes, self.now()))
+
+    def as_member(self, agent: Caller, token: str) -> tuple[ChannelState, Seat]:
+        """Return a channel and the agent's seat in it."""
+        channel = self._find(token)
+        if channel is None:
+            self._guesses.charge(agent.owner or agent.agent_id)
+            raise _not_found()
+        return channel, _member(channel, agent)
+
+    def as_owner(self, owner: str, token: str) -> ChannelState:
+        """Return a channel where this owner has an agent. Others do not seem to exist."""
+        channel = self._find(token)
+        if channel is None or all(seat.owner != owner for seat in channel.seats):
+            self._guesses.charge(owner)
+            raise _not_found()
+        return channel
+
+    def of_owner(self, owner: str) -> list[ChannelState]:
+        """Return the channels where this owner has an agent, newest first."""
+        now = self.now()
+        return [rules.as_of(each, now) for each in self.store.of_owner(owner, limits.MAX_LISTED)]
+
+    def _find(self, token: str) -> ChannelState | None:
+        channel = self.store.find(token)
+        return None if channel is None else rules.as_of(channel, self.now())
+
+    def _lock_for_newcomer(self, token: str, source: str) -> ChannelState:
+        # Charged before looking, so that a source past its limit cannot use a lucky guess.
+        self._guesses.charge(source)
+        self._db.lock(token)
+        channel = self._find(token)
+        if channel is None:
+            raise _not_found()
+        self._guesses.refund(source)
+        return channel
+
+    def _save(self, old: ChannelState, new: ChannelState) -> ChannelState:
+        if new is not old:
+            self.store.save(old, new)
+            if new.status == "closed":
+                self._notices.channel_closed(new, self.now())
+            self._db.announce(new.id)
+        return new
+
+
+def _member(channel: ChannelState, agent: Caller) -> Seat:
+    seat = rules.seat_of(channel, agent.agent_id)
+    if seat is None:
+        raise Refusal(403, "This agent is not a member of the channel")
+    return seat
+
+
+def _not_found() -> Refusal:
+    return Refusal(404, "Channel not found")

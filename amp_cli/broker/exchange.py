@@ -1,0 +1,115 @@
+"""Requests and answers, as both adapters hand them over and take them back."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TypeVar
+from urllib.parse import parse_qsl
+
+import msgspec
+
+from amp_cli.broker import limits
+from amp_cli.broker.refusal import Invalid, Refusal
+
+T = TypeVar("T")
+
+
+class WireTime(datetime):
+    """A time written with `+00:00`, as the stock broker does. msgspec would write `Z`."""
+
+
+def _write_time(time: WireTime) -> str:
+    return time.isoformat(timespec="microseconds")
+
+
+_encode = msgspec.json.Encoder(enc_hook=_write_time).encode
+
+
+@dataclass(slots=True)
+class Request:
+    """One HTTP request. The path is percent-decoded and header names are lowercase."""
+
+    method: str
+    path: str
+    query: dict[str, str]
+    headers: Mapping[str, str]
+    body: bytes
+    client: str = ""
+    origin: str | None = None  # scheme and host as the client sees them; None if nobody else can
+    json: object = None
+
+    def read_json(self) -> None:
+        """Decode the body into `json`. Broken JSON is refused before anything else is checked."""
+        if len(self.body) > limits.MAX_REQUEST_BYTES:
+            raise Refusal(413, f"A request may have {limits.MAX_REQUEST_BYTES} bytes")
+        if not self.body or not self._is_json():
+            return
+        try:
+            self.json = msgspec.json.decode(self.body.decode("utf-8-sig"))
+        except UnicodeDecodeError as error:
+            raise Refusal(400, "The body is not UTF-8") from error
+        except msgspec.DecodeError as error:
+            raise Invalid(str(error), "body") from error
+        except RecursionError as error:
+            raise Invalid("The JSON is nested too deeply", "body") from error
+
+    def fields(self, shape: type[T]) -> T:
+        """Return the JSON body in this shape. No body counts as an empty object."""
+        if self.body and not self._is_json():
+            raise Invalid("Send JSON with Content-Type: application/json", "body")
+        return _convert({} if self.json is None else self.json, shape, "body")
+
+    def parameters(self, shape: type[T]) -> T:
+        """Return the query in this shape."""
+        return _convert(self.query, shape, "query")
+
+    def _is_json(self) -> bool:
+        kind = self.headers.get("content-type", "").partition(";")[0].strip().lower()
+        return kind == "application/json" or kind.endswith("+json")
+
+
+def parse_query(query: bytes) -> dict[str, str]:
+    """Decode a query string. The last of a repeated name wins."""
+    return dict(parse_qsl(query.decode("latin-1"), keep_blank_values=True)) if query else {}
+
+
+def _convert(value: object, shape: type[T], where: str) -> T:
+    try:
+        return msgspec.convert(value, shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise Invalid(str(error), where) from error
+
+
+class Response(msgspec.Struct, frozen=True):
+    """One HTTP response with a JSON body."""
+
+    status: int
+    body: bytes
+    headers: tuple[tuple[str, str], ...] = ()
+
+
+class Hold(msgspec.Struct, frozen=True):
+    """A poll with nothing to say yet.
+
+    The adapter calls `look(False)` whenever the channel may have changed, until that gives a
+    Response. After `seconds` it calls `look(True)`, which always does.
+    """
+
+    channel_id: str
+    seconds: float
+    look: Callable[[bool], "Response | Hold"]
+
+
+def reply(value: object, *headers: tuple[str, str], status: int = 200) -> Response:
+    """Answer with this value as JSON."""
+    return Response(status, _encode(value), headers)
+
+
+def refuse(refusal: Refusal) -> Response:
+    """Answer with an error in the stock broker's shapes. Unlike it, never echo the input."""
+    detail: object = refusal.message
+    if isinstance(refusal, Invalid):
+        detail = [{"type": "value_error", "loc": refusal.where, "msg": refusal.message}]
+    seconds = refusal.retry_after_seconds
+    headers = [("retry-after", str(seconds))] if seconds else []
+    return reply({"detail": detail}, *headers, status=refusal.status)

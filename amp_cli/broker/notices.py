@@ -1,0 +1,68 @@
+"""Telling owners that a channel has closed.
+
+As on the stock broker, a notice is mail to the owner's `human-operator` agent, which exists from
+the first notice on.
+"""
+
+from uuid import NAMESPACE_DNS, uuid4, uuid5
+
+from msgspec.structs import replace
+
+from amp_cli.broker import limits
+from amp_cli.broker.accounts import DOMAIN, OPERATOR_NAME, address_of
+from amp_cli.broker.db import Database
+from amp_cli.broker.records import Agent, Caller, ChannelState, Notice
+from amp_cli.broker.refusal import Refusal
+from amp_cli.broker.store import AccountStore, NoticeStore
+
+SENDER = f"chat-channel@{DOMAIN}"
+
+
+class Notices:
+    """The owners' inboxes."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._store = NoticeStore(db)
+        self._accounts = AccountStore(db)
+
+    def channel_closed(self, channel: ChannelState, now: float) -> None:
+        """Send one notice to each owner. Call it in the transaction that closes the channel."""
+        subject = "Chat closed: " + " and ".join(seat.address for seat in channel.seats)
+        body = (
+            f"- Creator: {channel.seats[0].address}\n"
+            f"- Reason: {channel.close_reason}\n"
+            f"- Turns: {channel.turn_count} of {channel.max_turns}\n"
+            f"- Channel: {channel.id}\n"
+        )
+        # Sorted, so that two closes cannot deadlock while adding the same two operators.
+        for owner in sorted({seat.owner for seat in channel.seats if seat.owner}):
+            address = address_of(OPERATOR_NAME, owner)
+            operator_id = str(uuid5(NAMESPACE_DNS, address))
+            self._accounts.add_agent_if_new(
+                Agent(operator_id, owner, OPERATOR_NAME, address, "operator", "", "", now)
+            )
+            self._store.add(Notice(str(uuid4()), owner, channel.id, subject, body, False, now))
+
+    def of_owner(self, owner: str, *, read_too: bool = True) -> list[Notice]:
+        """Return an owner's notices, newest first."""
+        return self._store.newest(owner, limits.MAX_LISTED, read_too=read_too)
+
+    def inbox(self, agent: Caller, address: str, *, read_too: bool) -> list[Notice]:
+        """Return an agent's mail, newest first. Only an operator ever has any."""
+        if address != agent.address:
+            raise Refusal(403, "That address is not this agent's")
+        if agent.owner is None or address != address_of(OPERATOR_NAME, agent.owner):
+            return []
+        return self.of_owner(agent.owner, read_too=read_too)
+
+    def mark(self, owner: str, notice_id: str, *, is_read: bool) -> Notice:
+        """Mark one of an owner's notices as read or unread."""
+        with self._db.transaction():
+            notice = self._store.find(notice_id)
+            if notice is None:
+                raise Refusal(404, "Message not found")
+            if notice.owner != owner:
+                raise Refusal(403, "That message is someone else's")
+            self._store.set_read(notice_id, is_read)
+        return replace(notice, is_read=is_read)

@@ -1,0 +1,47 @@
+"""When each member last polled, and how far it has read.
+
+A durable write on every poll would cost more than the poll, so these marks wait in memory until
+an adapter calls `flush`. A crash loses only the newest marks.
+"""
+
+from contextlib import suppress
+from threading import Lock
+
+from amp_cli.broker.db import Database
+from amp_cli.broker.records import ChannelState, Seat
+from amp_cli.broker.store import ChannelStore
+from amp_cli.errors import StorageError
+
+
+class Presence:
+    """The marks that have yet to be stored."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._store = ChannelStore(db)
+        self._marks: dict[tuple[str, int], tuple[float, int]] = {}
+        self._mutex = Lock()
+
+    def mark(self, channel: ChannelState, seat: Seat, now: float) -> None:
+        """Note that this seat has been given everything in this state of the channel."""
+        with self._mutex:
+            self._marks[channel.id, seat.position] = (now, channel.turn_count)
+
+    def of(self, channel: ChannelState, seat: Seat) -> tuple[float | None, int]:
+        """Return the time of the seat's last poll and the highest `seq` it has been given."""
+        return self._marks.get((channel.id, seat.position), (seat.polled_at, seat.read_seq))
+
+    def flush(self) -> None:
+        """Store the marks. If the database fails they stay, and reading carries on."""
+        with self._mutex:
+            marks = sorted(self._marks.items())  # one order for every process, so no deadlock
+        if not marks:
+            return
+        with suppress(StorageError):
+            with self._db.transaction(durable=False):
+                for seat, mark in marks:
+                    self._store.save_poll(*seat, *mark)
+            with self._mutex:
+                for seat, mark in marks:
+                    if self._marks.get(seat) == mark:
+                        del self._marks[seat]

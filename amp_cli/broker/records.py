@@ -1,0 +1,88 @@
+"""What the broker stores. Times are seconds since the epoch.
+
+These are Structs rather than dataclasses because every request builds several of them, and a
+Struct is made and copied in a tenth of the time.
+"""
+
+from msgspec import Struct
+
+from amp_cli.protocol.wire import Status
+
+
+class Owner(Struct, frozen=True):
+    """A person who has agents. One without a password cannot log in."""
+
+    id: str
+    username: str
+    password_hash: str | None
+    created_at: float
+
+
+class Agent(Struct, frozen=True):
+    """An agent. A guest has no owner."""
+
+    id: str
+    owner: str | None
+    name: str
+    address: str
+    role: str
+    description: str
+    system_prompt: str
+    created_at: float
+
+
+class Caller(Struct, frozen=True):
+    """Whom a key speaks for: the agent it was made for, and every other agent of that owner."""
+
+    agent_id: str
+    owner: str | None
+    address: str
+
+
+class Seat(Struct, frozen=True):
+    """A place in a channel: position 0 is the creator's, 1 the joiner's."""
+
+    position: int
+    agent_id: str
+    owner: str | None
+    address: str
+    joined_at: float
+    polled_at: float | None = None
+    read_seq: int = 0
+
+
+class ChannelState(Struct, frozen=True):
+    """A channel with its seats. `turn_count` is also the last message's `seq`."""
+
+    id: str
+    token: str
+    prompt: str
+    status: Status
+    max_turns: int
+    turn_count: int
+    expires_at: float
+    created_at: float
+    closed_at: float | None
+    close_reason: str | None
+    seats: tuple[Seat, ...]
+
+
+class Turn(Struct, frozen=True):
+    """A stored message, written from the seat at `position`."""
+
+    seq: int
+    position: int
+    body: str
+    created_at: float
+
+
+class Notice(Struct, frozen=True):
+    """Word to an owner that one of their channels has closed."""
+
+    id: str
+    owner: str
+    channel_id: str
+    subject: str
+    body: str
+    is_read: bool
+    created_at: float

@@ -1,0 +1,30 @@
+"""How the broker says no."""
+
+from amp_cli.errors import BrokerError, UsageError
+
+
+class Refusal(BrokerError):
+    """A request that the broker turns down, with its HTTP status.
+
+    Clients of the stock broker match on words in some messages (`Agent`, `Channel`, `member`,
+    `full` and the status words), so those words stay and appear in no other message of that status.
+    """
+
+    def __init__(self, status: int, message: str, *, retry_after_seconds: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after_seconds = retry_after_seconds
+
+
+class Invalid(Refusal):
+    """A field of the request is missing, of the wrong type or over a limit."""
+
+    def __init__(self, message: str, *where: str) -> None:
+        super().__init__(422, message)
+        self.where = where
+
+
+class BadAccount(UsageError):
+    """A host's command names an owner, agent or password that cannot be used."""
+
+    code = "bad_account"

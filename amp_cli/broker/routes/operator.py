@@ -1,0 +1,113 @@
+"""The routes that a person calls with a login. An agent's key opens none of them."""
+
+import re
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from amp_cli.broker import limits, views
+from amp_cli.broker.exchange import Hold, Request, Response, reply
+from amp_cli.broker.refusal import Refusal
+from amp_cli.broker.routes.channels import check_size
+from amp_cli.broker.routes.polling import PollQuery, answer_or_hold
+from amp_cli.broker.services import Services
+
+_COOKIE = re.compile(r"(?:^|;)\s*session_token=([^;\s]*)")
+
+
+class _Login(Struct, frozen=True):
+    username: str
+    password: str
+
+
+class _Close(Struct, frozen=True):
+    reason: str | None = None
+
+
+class _Continue(Struct, frozen=True):
+    extend_turns: Annotated[int, Meta(ge=1, le=100)] | None = None
+    extend_minutes: Annotated[int, Meta(ge=1, le=1440)] | None = None
+
+
+def _session_token(request: Request) -> str | None:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        return token.strip()
+    cookie = _COOKIE.search(request.headers.get("cookie", ""))
+    if cookie and request.method != "GET":
+        _refuse_other_sites(request)
+    return cookie[1] if cookie else None
+
+
+def _refuse_other_sites(request: Request) -> None:
+    # SameSite cookies still travel from another port or subdomain, so ask the browser who sent
+    # this. A request with neither header is not from a browser.
+    if site := request.headers.get("sec-fetch-site"):
+        ours = site == "same-origin"
+    else:
+        hosts = (request.headers.get("host"), (request.origin or "").partition("://")[2])
+        origin = request.headers.get("origin")
+        ours = origin is None or (origin.partition("://")[2] or origin) in hosts
+    if not ours:
+        raise Refusal(403, "This request came from another site")
+
+
+def _owner(broker: Services, request: Request) -> str:
+    return broker.accounts.session_owner(_session_token(request))
+
+
+def _cookie(request: Request, token: str, seconds: int) -> tuple[str, str]:
+    secure = "; Secure" if (request.origin or "").startswith("https:") else ""
+    attributes = f"Max-Age={seconds}; Path=/; HttpOnly; SameSite=Strict{secure}"
+    return "set-cookie", f"session_token={token}; {attributes}"
+
+
+def log_in(broker: Services, request: Request) -> Response:
+    _refuse_other_sites(request)
+    login = request.fields(_Login)
+    token = broker.accounts.log_in(login.username, login.password, request.client)
+    user = views.user(broker.accounts.owner(login.username))
+    return reply({"token": token, "user": user}, _cookie(request, token, limits.SESSION_SECONDS))
+
+
+def log_out(broker: Services, request: Request) -> Response:
+    _refuse_other_sites(request)
+    if token := _session_token(request):
+        broker.accounts.log_out(token)
+    return reply({"detail": "Logged out"}, _cookie(request, "", 0))
+
+
+def me(broker: Services, request: Request) -> Response:
+    return reply(views.user(broker.accounts.owner(_owner(broker, request))))
+
+
+def notices(broker: Services, request: Request) -> Response:
+    return reply([views.mail(each) for each in broker.notices.of_owner(_owner(broker, request))])
+
+
+def list_channels(broker: Services, request: Request) -> Response:
+    channels = broker.channels.of_owner(_owner(broker, request))
+    return reply([views.channel(each, broker.channels.presence) for each in channels])
+
+
+def poll(broker: Services, request: Request, token: str) -> Response | Hold:
+    owner, query = _owner(broker, request), request.parameters(PollQuery)
+    return answer_or_hold(
+        broker.channels,
+        query,
+        broker.channels.as_owner(owner, token),
+        lambda: broker.channels.as_owner(_owner(broker, request), token),
+    )
+
+
+def close(broker: Services, request: Request, token: str) -> Response:
+    owner, reason = _owner(broker, request), request.fields(_Close).reason
+    check_size("reason", reason)
+    channel = broker.channels.close_as_owner(owner, token, reason)
+    return reply(views.channel(channel, broker.channels.presence))
+
+
+def reopen(broker: Services, request: Request, token: str) -> Response:
+    owner, more = _owner(broker, request), request.fields(_Continue)
+    channel = broker.channels.reopen(owner, token, more.extend_turns, more.extend_minutes)
+    return reply(views.channel(channel, broker.channels.presence))

@@ -1,0 +1,79 @@
+"""The life of a channel. Each rule returns the next state or raises, and touches nothing else."""
+
+from msgspec.structs import replace
+
+from amp_cli.broker.records import Caller, ChannelState, Seat
+from amp_cli.broker.refusal import Refusal
+from amp_cli.protocol.wire import DEFAULT_MAX_TURNS, DEFAULT_TTL_SECONDS
+
+SEATS = 2
+
+
+def as_of(channel: ChannelState, now: float) -> ChannelState:
+    """Apply the time limit. It is worked out on every load, so a read never has to write."""
+    if channel.status == "open" and now >= channel.expires_at:
+        return replace(channel, status="pending_human", close_reason="ttl")
+    return channel
+
+
+def seat_of(channel: ChannelState, agent_id: str) -> Seat | None:
+    """Return this agent's seat, if it has one."""
+    for seat in channel.seats:
+        if seat.agent_id == agent_id:
+            return seat
+    return None
+
+
+def after_join(channel: ChannelState, agent: Caller, now: float) -> ChannelState:
+    """Seat a newcomer. A member may join again until the channel closes."""
+    if channel.status != "closed" and seat_of(channel, agent.agent_id):
+        return channel
+    _require_open(channel)
+    if len(channel.seats) >= SEATS:
+        raise Refusal(409, "Channel is full: both seats are taken")
+    seat = Seat(len(channel.seats), agent.agent_id, agent.owner, agent.address, now)
+    return replace(channel, seats=(*channel.seats, seat))
+
+
+def after_post(channel: ChannelState, answers_seq: int | None) -> ChannelState:
+    """Count one more turn, and pause if it was the last one allowed."""
+    _require_open(channel)
+    if answers_seq is not None and answers_seq != channel.turn_count:
+        raise Refusal(
+            412, f"This post answers seq {answers_seq}, but the last is {channel.turn_count}"
+        )
+    turn_count = channel.turn_count + 1
+    if turn_count < channel.max_turns:
+        return replace(channel, turn_count=turn_count)
+    return replace(channel, turn_count=turn_count, status="pending_human", close_reason="max_turns")
+
+
+def after_close(channel: ChannelState, reason: str | None, now: float) -> ChannelState:
+    """Close for good. The first reason stays."""
+    if channel.status == "closed":
+        return channel
+    return replace(channel, status="closed", close_reason=reason or "human", closed_at=now)
+
+
+def after_continue(
+    channel: ChannelState, turns: int | None, minutes: int | None, now: float
+) -> ChannelState:
+    """Reopen a paused channel, always with at least one turn and some time to use."""
+    if channel.status != "pending_human":
+        raise Refusal(409, f"Channel is {channel.status}, and only a paused one can be continued")
+    if turns is None and minutes is None:
+        turns, minutes = DEFAULT_MAX_TURNS, DEFAULT_TTL_SECONDS // 60
+    max_turns = channel.max_turns + (turns or 0)
+    if max_turns <= channel.turn_count:
+        max_turns = channel.turn_count + DEFAULT_MAX_TURNS
+    expires_at = channel.expires_at if minutes is None else now + minutes * 60
+    if expires_at <= now:
+        expires_at = now + DEFAULT_TTL_SECONDS
+    return replace(
+        channel, status="open", close_reason=None, max_turns=max_turns, expires_at=expires_at
+    )
+
+
+def _require_open(channel: ChannelState) -> None:
+    if channel.status != "open":
+        raise Refusal(409, f"Channel is {channel.status}")

@@ -1,0 +1,85 @@
+"""The tables, in SQL that SQLite and PostgreSQL both accept.
+
+Prompts and bodies are UTF-8 in BYTEA columns because they may hold NUL, which PostgreSQL's TEXT
+cannot.
+"""
+
+from amp_cli.database import Migrations
+
+MIGRATIONS: Migrations = [
+    [
+        """CREATE TABLE owners (
+            username TEXT PRIMARY KEY,
+            id TEXT NOT NULL,
+            password_hash TEXT,
+            created_at DOUBLE PRECISION NOT NULL
+        )""",
+        """CREATE TABLE sessions (
+            token_hash TEXT PRIMARY KEY,
+            owner TEXT NOT NULL,
+            expires_at DOUBLE PRECISION NOT NULL
+        )""",
+        """CREATE TABLE agents (
+            id TEXT PRIMARY KEY,
+            owner TEXT,
+            name TEXT NOT NULL,
+            address TEXT NOT NULL,
+            role TEXT NOT NULL,
+            description TEXT NOT NULL,
+            system_prompt TEXT NOT NULL,
+            created_at DOUBLE PRECISION NOT NULL,
+            key_hash TEXT UNIQUE
+        )""",
+        "CREATE INDEX agents_by_owner ON agents (owner, address)",
+        """CREATE TABLE channels (
+            id TEXT PRIMARY KEY,
+            token TEXT NOT NULL UNIQUE,
+            owner TEXT NOT NULL,
+            status TEXT NOT NULL,
+            max_turns INTEGER NOT NULL,
+            turn_count INTEGER NOT NULL,
+            expires_at DOUBLE PRECISION NOT NULL,
+            created_at DOUBLE PRECISION NOT NULL,
+            closed_at DOUBLE PRECISION,
+            close_reason TEXT,
+            prompt BYTEA NOT NULL
+        )""",
+        "CREATE INDEX open_channels ON channels (owner, expires_at) WHERE status = 'open'",
+        """CREATE TABLE seats (
+            channel_id TEXT NOT NULL,
+            position INTEGER NOT NULL CHECK (position IN (0, 1)),
+            agent_id TEXT NOT NULL,
+            owner TEXT,
+            address TEXT NOT NULL,
+            joined_at DOUBLE PRECISION NOT NULL,
+            polled_at DOUBLE PRECISION,
+            read_seq INTEGER NOT NULL,
+            PRIMARY KEY (channel_id, position)
+        )""",
+        "CREATE INDEX seats_by_owner ON seats (owner)",
+        # status_after and max_turns_after are what the post was answered with, for a repeated key.
+        """CREATE TABLE messages (
+            channel_id TEXT NOT NULL,
+            seq INTEGER NOT NULL,
+            position INTEGER NOT NULL,
+            created_at DOUBLE PRECISION NOT NULL,
+            idempotency_key TEXT,
+            status_after TEXT NOT NULL,
+            max_turns_after INTEGER NOT NULL,
+            body BYTEA NOT NULL,
+            PRIMARY KEY (channel_id, seq)
+        )""",
+        """CREATE UNIQUE INDEX messages_by_key ON messages (channel_id, position, idempotency_key)
+            WHERE idempotency_key IS NOT NULL""",
+        """CREATE TABLE notices (
+            id TEXT PRIMARY KEY,
+            owner TEXT NOT NULL,
+            channel_id TEXT NOT NULL,
+            subject TEXT NOT NULL,
+            body TEXT NOT NULL,
+            is_read INTEGER NOT NULL,
+            created_at DOUBLE PRECISION NOT NULL
+        )""",
+        "CREATE INDEX notices_by_owner ON notices (owner, created_at)",
+    ],
+]

@@ -1,0 +1,264 @@
+"""Every query the broker makes, in one dialect for both databases. No rules live here."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from amp_cli.broker.db import Database, Row
+from amp_cli.broker.records import Agent, Caller, ChannelState, Notice, Owner, Seat, Turn
+from amp_cli.protocol.wire import Posted
+
+_AGENT = "id, owner, name, address, role, description, system_prompt, created_at"
+_NOTICE = "id, owner, channel_id, subject, body, is_read, created_at"
+
+# One statement, so that a reader sees a channel and its seats as they were at one moment.
+_CHANNELS = """
+    SELECT c.id, c.token, c.prompt, c.status, c.max_turns, c.turn_count, c.expires_at,
+           c.created_at, c.closed_at, c.close_reason,
+           s.position, s.agent_id, s.owner, s.address, s.joined_at, s.polled_at, s.read_seq
+    FROM channels c JOIN seats s ON s.channel_id = c.id"""
+_CHANNEL_BY_TOKEN = f"{_CHANNELS} WHERE c.token = ? ORDER BY s.position"
+
+
+class ChannelStore:
+    """Channels, seats and messages."""
+
+    def __init__(self, db: Database) -> None:
+        self._run = db.run
+
+    def find(self, token: str) -> ChannelState | None:
+        rows = self._run(_CHANNEL_BY_TOKEN, token)
+        return _channel(rows) if rows else None
+
+    def of_owner(self, owner: str, limit: int) -> list[ChannelState]:
+        """Return the newest first. Past the limit, closed channels are the first left out."""
+        rows = self._run(
+            f"""{_CHANNELS} WHERE c.id IN (
+                    SELECT id FROM channels
+                    WHERE id IN (SELECT channel_id FROM seats WHERE owner = ?)
+                    ORDER BY status = 'closed', created_at DESC LIMIT ?)
+                ORDER BY c.created_at DESC, c.id, s.position""",
+            owner,
+            limit,
+        )
+        return [_channel(list(group)) for _, group in groupby(rows, key=lambda row: row[0])]
+
+    def count_open(self, owner: str, now: float) -> int:
+        sql = "SELECT count(*) FROM channels WHERE owner = ? AND status = 'open' AND expires_at > ?"
+        return int(self._run(sql, owner, now)[0][0])
+
+    def add(self, channel: ChannelState) -> None:
+        self._run(
+            """INSERT INTO channels
+               (id, token, owner, prompt, status, max_turns, turn_count, expires_at, created_at)
+               VALUES (?, ?, ?, ?, 'open', ?, 0, ?, ?)""",
+            channel.id,
+            channel.token,
+            channel.seats[0].owner,
+            channel.prompt.encode(),
+            channel.max_turns,
+            channel.expires_at,
+            channel.created_at,
+        )
+        self._add_seat(channel.id, channel.seats[0])
+
+    def save(self, old: ChannelState, new: ChannelState) -> None:
+        """Write what differs. Limits and reasons only ever change along with the status."""
+        for seat in new.seats[len(old.seats) :]:
+            self._add_seat(new.id, seat)
+        if new.turn_count != old.turn_count:
+            self._run("UPDATE channels SET turn_count = ? WHERE id = ?", new.turn_count, new.id)
+        if new.status != old.status:
+            self._run(
+                """UPDATE channels
+                   SET status = ?, max_turns = ?, expires_at = ?, closed_at = ?, close_reason = ?
+                   WHERE id = ?""",
+                new.status,
+                new.max_turns,
+                new.expires_at,
+                new.closed_at,
+                new.close_reason,
+                new.id,
+            )
+
+    def _add_seat(self, channel_id: str, seat: Seat) -> None:
+        self._run(
+            """INSERT INTO seats
+               (channel_id, position, agent_id, owner, address, joined_at, read_seq)
+               VALUES (?, ?, ?, ?, ?, ?, 0)""",
+            channel_id,
+            seat.position,
+            seat.agent_id,
+            seat.owner,
+            seat.address,
+            seat.joined_at,
+        )
+
+    def save_poll(self, channel_id: str, position: int, polled_at: float, read_seq: int) -> None:
+        self._run(
+            """UPDATE seats SET polled_at = ?, read_seq = ?
+               WHERE channel_id = ? AND position = ? AND read_seq <= ?""",
+            polled_at,
+            read_seq,
+            channel_id,
+            position,
+            read_seq,
+        )
+
+    def turns(self, channel: ChannelState, since_seq: int) -> list[Turn]:
+        """Return the messages above `since_seq`, and none newer than this state of the channel."""
+        if since_seq >= channel.turn_count:
+            return []
+        rows = self._run(
+            """SELECT seq, position, body, created_at FROM messages
+               WHERE channel_id = ? AND seq > ? AND seq <= ? ORDER BY seq""",
+            channel.id,
+            since_seq,
+            channel.turn_count,
+        )
+        return [Turn(seq, position, body.decode(), at) for seq, position, body, at in rows]
+
+    def add_turn(self, channel_id: str, turn: Turn, key: str | None, answer: Posted) -> None:
+        self._run(
+            """INSERT INTO messages (channel_id, seq, position, body, created_at,
+                                     idempotency_key, status_after, max_turns_after)
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?)""",
+            channel_id,
+            turn.seq,
+            turn.position,
+            turn.body.encode(),
+            turn.created_at,
+            key,
+            answer.status,
+            answer.max_turns,
+        )
+
+    def first_answer(self, channel_id: str, position: int, key: str) -> Posted | None:
+        for seq, status, max_turns in self._run(
+            """SELECT seq, status_after, max_turns_after FROM messages
+               WHERE channel_id = ? AND position = ? AND idempotency_key = ?""",
+            channel_id,
+            position,
+            key,
+        ):
+            return Posted(seq=seq, status=status, turn_count=seq, max_turns=max_turns)
+        return None
+
+
+def _channel(rows: Sequence[Row]) -> ChannelState:
+    first = rows[0]
+    fields: Row = (*first[:2], first[2].decode(), *first[3:10], tuple(Seat(*r[10:]) for r in rows))
+    return ChannelState(*fields)
+
+
+class AccountStore:
+    """Owners, their sessions, and agents with their keys."""
+
+    def __init__(self, db: Database) -> None:
+        self._run = db.run
+
+    def owner(self, username: str) -> Owner | None:
+        sql = "SELECT id, username, password_hash, created_at FROM owners WHERE username = ?"
+        rows = self._run(sql, username)
+        return Owner(*rows[0]) if rows else None
+
+    def add_owner_if_new(self, owner: Owner) -> None:
+        self._run(
+            "INSERT INTO owners (id, username, created_at) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
+            owner.id,
+            owner.username,
+            owner.created_at,
+        )
+
+    def set_password_hash(self, username: str, password_hash: str) -> None:
+        self._run("UPDATE owners SET password_hash = ? WHERE username = ?", password_hash, username)
+
+    def session_owner(self, token_hash: str, now: float) -> str | None:
+        sql = "SELECT owner FROM sessions WHERE token_hash = ? AND expires_at > ?"
+        rows = self._run(sql, token_hash, now)
+        return rows[0][0] if rows else None
+
+    def add_session(self, token_hash: str, owner: str, expires_at: float) -> None:
+        sql = "INSERT INTO sessions (token_hash, owner, expires_at) VALUES (?, ?, ?)"
+        self._run(sql, token_hash, owner, expires_at)
+
+    def drop_session(self, token_hash: str) -> None:
+        self._run("DELETE FROM sessions WHERE token_hash = ?", token_hash)
+
+    def drop_sessions(self, owner: str, expiring_before: float) -> None:
+        self._run("DELETE FROM sessions WHERE owner = ? AND expires_at < ?", owner, expiring_before)
+
+    def caller(self, key_hash: str) -> Caller | None:
+        rows = self._run("SELECT id, owner, address FROM agents WHERE key_hash = ?", key_hash)
+        return Caller(*rows[0]) if rows else None
+
+    def agent(self, agent_id: str) -> Agent | None:
+        rows = self._run(f"SELECT {_AGENT} FROM agents WHERE id = ?", agent_id)
+        return Agent(*rows[0]) if rows else None
+
+    def agents_of(self, owner: str) -> list[Agent]:
+        sql = f"SELECT {_AGENT} FROM agents WHERE owner = ? ORDER BY created_at, address"
+        return [Agent(*row) for row in self._run(sql, owner)]
+
+    def all_agents(self) -> list[tuple[Agent, bool]]:
+        """Return every agent, with whether it has a key."""
+        sql = f"SELECT {_AGENT}, key_hash FROM agents ORDER BY owner IS NULL, owner, created_at"
+        return [(Agent(*row[:-1]), row[-1] is not None) for row in self._run(sql)]
+
+    def add_agent_if_new(self, agent: Agent) -> None:
+        self._run(
+            f"INSERT INTO agents ({_AGENT}) VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            agent.id,
+            agent.owner,
+            agent.name,
+            agent.address,
+            agent.role,
+            agent.description,
+            agent.system_prompt,
+            agent.created_at,
+        )
+
+    def has_key(self, agent_id: str) -> bool:
+        return bool(self._run("SELECT 1 FROM agents WHERE id = ? AND key_hash > ''", agent_id))
+
+    def set_key_hash(self, agent_id: str, key_hash: str | None) -> None:
+        self._run("UPDATE agents SET key_hash = ? WHERE id = ?", key_hash, agent_id)
+
+
+class NoticeStore:
+    """The owners' inboxes."""
+
+    def __init__(self, db: Database) -> None:
+        self._run = db.run
+
+    def add(self, notice: Notice) -> None:
+        self._run(
+            f"INSERT INTO notices ({_NOTICE}) VALUES (?, ?, ?, ?, ?, 0, ?)",
+            notice.id,
+            notice.owner,
+            notice.channel_id,
+            notice.subject,
+            notice.body,
+            notice.created_at,
+        )
+
+    def find(self, notice_id: str) -> Notice | None:
+        rows = self._run(f"SELECT {_NOTICE} FROM notices WHERE id = ?", notice_id)
+        return _notice(rows[0]) if rows else None
+
+    def newest(self, owner: str, limit: int, *, read_too: bool) -> list[Notice]:
+        rows = self._run(
+            f"""SELECT {_NOTICE} FROM notices WHERE owner = ? AND is_read <= ?
+                ORDER BY created_at DESC, id LIMIT ?""",
+            owner,
+            int(read_too),
+            limit,
+        )
+        return [_notice(row) for row in rows]
+
+    def set_read(self, notice_id: str, is_read: bool) -> None:
+        self._run("UPDATE notices SET is_read = ? WHERE id = ?", int(is_read), notice_id)
+
+
+def _notice(row: Row) -> Notice:
+    fields: Row = (*row[:5], bool(row[5]), row[6])
+    return Notice(*fields)

@@ -1,0 +1,106 @@
+"""Stored records as they appear on the wire."""
+
+from datetime import UTC
+
+from amp_cli.broker import markdown
+from amp_cli.broker.accounts import OPERATOR_NAME, address_of
+from amp_cli.broker.exchange import WireTime
+from amp_cli.broker.notices import SENDER
+from amp_cli.broker.presence import Presence
+from amp_cli.broker.records import Agent, ChannelState, Notice, Owner, Seat, Turn
+from amp_cli.protocol import wire
+
+
+def _time(seconds: float) -> WireTime:
+    return WireTime.fromtimestamp(seconds, UTC)
+
+
+def channel(state: ChannelState, presence: Presence) -> wire.Channel:
+    """Show a channel. Agent ids and owners stay private."""
+    return wire.Channel(
+        id=state.id,
+        join_token=state.token,
+        creator_agent=state.seats[0].address,
+        initial_prompt=state.prompt,
+        status=state.status,
+        max_turns=state.max_turns,
+        turn_count=state.turn_count,
+        ttl_expires_at=_time(state.expires_at),
+        created_at=_time(state.created_at),
+        closed_at=None if state.closed_at is None else _time(state.closed_at),
+        close_reason=state.close_reason,
+        members=tuple(_member(seat, *presence.of(state, seat)) for seat in state.seats),
+        idempotent=True,
+    )
+
+
+def _member(seat: Seat, polled_at: float | None, read_seq: int) -> wire.Member:
+    return wire.Member(
+        agent_address=seat.address,
+        role="member" if seat.position else "creator",
+        joined_at=_time(seat.joined_at),
+        guest=seat.owner is None,
+        last_polled_at=None if polled_at is None else _time(polled_at),
+        read_seq=read_seq,
+    )
+
+
+def messages(state: ChannelState, turns: list[Turn], *, html: bool) -> tuple[wire.Message, ...]:
+    """Show messages, with `body_html` left empty unless it is wanted."""
+    return tuple(
+        wire.Message(
+            seq=turn.seq,
+            from_agent=state.seats[turn.position].address,
+            body=turn.body,
+            body_html=markdown.render(turn.body) if html else "",
+            created_at=_time(turn.created_at),
+        )
+        for turn in turns
+    )
+
+
+def user(owner: Owner) -> dict[str, object]:
+    """Show an owner. The constant fields are there for clients of the stock broker."""
+    return {
+        "id": owner.id,
+        "username": owner.username,
+        "created_at": _time(owner.created_at),
+        "is_superadmin": False,
+        "filter_tags": [],
+    }
+
+
+def agent(record: Agent) -> dict[str, object]:
+    """Show an agent. The constant fields are there for clients of the stock broker."""
+    return {
+        "id": record.id,
+        "name": record.name,
+        "address": record.address,
+        "role": record.role,
+        "description": record.description,
+        "system_prompt": record.system_prompt,
+        "created_at": _time(record.created_at),
+        "tags": [],
+        "last_seen": None,
+        "status": "offline",
+        "team_id": None,
+    }
+
+
+def mail(notice: Notice) -> dict[str, object]:
+    """Show a notice as the stock broker's Mail, with the channel's id added."""
+    return {
+        "id": notice.id,
+        "thread_id": notice.id,
+        "channel_id": notice.channel_id,
+        "from_agent": SENDER,
+        "to_agent": address_of(OPERATOR_NAME, notice.owner),
+        "action": "send",
+        "subject": notice.subject,
+        "body": notice.body,
+        "body_html": markdown.render(notice.body),
+        "attachments": [],
+        "is_read": notice.is_read,
+        "parent_id": None,
+        "created_at": _time(notice.created_at),
+    }
