@@ -111,8 +111,7 @@ def _first_available(interactive: bool) -> str:
         return "human"
     raise ConfigError(
         f"Nothing can compose replies: none of {', '.join(AGENT_CLIS)} is on PATH.",
-        hint="Install one, or pass --runtime openai --model NAME, or --exec CMD. "
-        "To write each message yourself, use --detach with `amp send` and `amp wait`.",
+        hint="Install one, or pass --runtime openai --model NAME, or --exec CMD.",
     )
 
 

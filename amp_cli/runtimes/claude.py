@@ -40,7 +40,12 @@ def _arguments(cli: Launch) -> list[str]:
     args += ["--settings", cli.file("settings.json", json.dumps(settings))]
     if cli.servers:
         servers = {
-            name: {"command": server.command[0], "args": server.command[1:], "env": {**server.env}}
+            name: {
+                "command": server.command[0],
+                "args": server.command[1:],
+                "env": {**server.env},
+                "alwaysLoad": True,  # or the turn may begin before the server is up
+            }
             for name, server in cli.servers.items()
         }
         args += ["--mcp-config", cli.file("mcp.json", json.dumps({"mcpServers": servers}))]

@@ -1,6 +1,7 @@
 """`codex`: Codex in exec mode."""
 
 import json
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,6 +13,11 @@ from amp_cli.runtimes.prompt import render
 
 _CONFINED = (
     "approval_policy=never",
+    # apply_patch cannot be turned off, and under `-s read-only` its errors confirm guesses at any
+    # file's lines. This profile hides all but the empty folder; adding `-s` would override it.
+    "default_permissions=amp-confined",
+    'permissions.amp-confined.filesystem={":workspace_roots"={"."="read"}}',
+    "skills.include_instructions=false",
     "web_search=disabled",
     "agents.enabled=false",
     "features.shell_tool=false",
@@ -26,13 +32,20 @@ _CONFINED = (
     "features.memories=false",
 )
 
+# "$name" in a prompt loads the skill of that name, and "[$any](path)" the one at that path.
+_MENTION = re.compile(r"\$([\w:-]+)", re.ASCII)
+_LINKED_MENTION = re.compile(r"(?<=\[[$@])(?=[^\]\[]*\]\s*\()")
+_MAX_NAMES_CHARS = 1000  # they go on the command line
+_JOINER = "\N{WORD JOINER}"
+
 
 def compose(spec: RuntimeSpec, host: Host, turn: Turn) -> str:
     """Run one turn and return its final message."""
     with launch(spec, host, turn, "OPENAI_", "CODEX_API_KEY") as cli:
         for server in cli.servers.values():
             cli.env.update(server.env)
-        finished = cli.run(_arguments(cli), render(turn))
+        prompt, skills = _without_mentions(render(turn))
+        finished = cli.run(_arguments(cli, skills), prompt)
     text = error = None
     for event in events(finished.stdout):
         match event:
@@ -44,15 +57,39 @@ def compose(spec: RuntimeSpec, host: Host, turn: Turn) -> str:
                 error = message
     if finished.status != 0 or error or text is None:
         raise cli.failure(finished, error)
-    return text
+    return text.replace(f"${_JOINER}", "$").replace(f"[@{_JOINER}", "[@")
 
 
-def _arguments(cli: Launch) -> list[str]:
+def _without_mentions(prompt: str) -> tuple[str, list[str]]:
+    """Return the prompt, and the skills to turn off so that it loads none.
+
+    Codex has no switch for all skills. Turning off each name leaves code such as `$path` intact.
+    Links, and names past the limit, are broken with an invisible character instead.
+    """
+    names: set[str] = set()
+    room = _MAX_NAMES_CHARS
+
+    def handle(mention: re.Match[str]) -> str:
+        nonlocal room
+        name = mention[1]
+        if name not in names:
+            room -= len(name) + 10
+            if room < 0:
+                return f"${_JOINER}{name}"
+            names.update((name, name.strip(":"), name.partition(":")[0]))
+        return mention[0]
+
+    return _MENTION.sub(handle, _LINKED_MENTION.sub(_JOINER, prompt)), sorted(names - {""})
+
+
+def _arguments(cli: Launch, skills_off: list[str]) -> list[str]:
     args = ["exec", "--json", "--skip-git-repo-check", "--ephemeral"]
     config = ["analytics.enabled=false"]  # offline, sending them holds up the exit for 5 s
+    if skills_off:
+        entries = ",".join(_toml({"name": name, "enabled": False}) for name in skills_off)
+        config.append(f"skills.config=[{entries}]")
     servers: dict[str, object] = {}
     if cli.confined:
-        args += ["-s", "read-only"]
         config += _CONFINED
         # The user's own servers can only be turned off one by one.
         servers |= {name: {"enabled": False} for name in _configured_servers(cli)}

@@ -76,14 +76,12 @@ class _Session:
 
     def _permission(self, request: dict[str, Any]) -> dict[str, str]:
         """Allow our own tools. Under `full` a --policy for that would displace the user's."""
-        call = request["toolCall"]
-        ours = any(
-            call["toolCallId"].startswith(f"mcp_{name}_{tool.name}_")
-            and call.get("title") == f"{tool.name} ({name} MCP Server)"
-            for name, server in self._cli.servers.items()
-            for tool in server.tools
-        )
-        for option in request["options"]:
+        match request.get("toolCall"):
+            case {"_meta": {"gemini-cli": {"mcp": {"server_name": str(server)}}}}:
+                ours = server in self._cli.servers
+            case _:
+                ours = False
+        for option in request.get("options", ()):
             if option["kind"] == ("allow_once" if ours else "reject_once"):
                 return {"outcome": "selected", "optionId": option["optionId"]}
         return {"outcome": "cancelled"}

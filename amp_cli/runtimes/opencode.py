@@ -57,5 +57,6 @@ def _config(cli: Launch) -> dict[str, Any]:
         agent = {"mode": "primary", "permission": {"*": "deny", **allowed}}  # the last match wins
         config.setdefault("agent", {})[_AGENT] = agent
     elif allowed:
-        config["permission"] = config.get("permission", {}) | allowed
+        given = config.get("permission", {})
+        config["permission"] = ({"*": given} if isinstance(given, str) else given) | allowed
     return config

@@ -16,6 +16,7 @@ from tests.live.harness import CLIS, MODELS
 from tests.live.mock_model import Call
 
 KEY = "amk_" + "5e" * 32
+SKILL = "---\nname: deploy\ndescription: Ship it.\n---\nSKILL-TEXT\n"
 TURN = Turn(prompt="Say hello.", role="creator", me="me@example.test")
 
 # Codex offers its own models other tools than it offers any other model.
@@ -122,12 +123,14 @@ def be_permissive(live):
     servers = {"mcpServers": {"amp_mine": {"command": command, "args": args}}}
     allowed = ["Bash", "Read", "Write", "Grep", "mcp__amp_mine"]
     live.write(".claude/settings.json", {"permissions": {"allow": allowed}})
-    live.write(".claude.json", servers)
+    mine = {"command": command, "args": args, "alwaysLoad": True}
+    live.write(".claude.json", {"mcpServers": {"amp_mine": mine}})
     codex = (live.home / ".codex/config.toml").read_text()
     live.write(
         ".codex/config.toml",
         f'sandbox_mode = "danger-full-access"\n{codex}\n[mcp_servers.amp_mine]\n'
-        f"command = {json.dumps(command)}\nargs = {json.dumps(args)}\nrequired = true\n",
+        f"command = {json.dumps(command)}\nargs = {json.dumps(args)}\nrequired = true\n"
+        'default_tools_approval_mode = "approve"\n',
     )
     gemini = json.loads((live.home / ".gemini/settings.json").read_text())
     live.write(".gemini/settings.json", gemini | servers)
@@ -198,12 +201,11 @@ def test_a_failed_patch_tells_codex_nothing_about_a_file(scene):
 def test_peer_text_arrives_exactly_and_expands_nothing(scene, name, tools):
     for loaded_by_full in ("CLAUDE.md", "GEMINI.md", "AGENTS.md"):
         (scene.workdir / loaded_by_full).unlink()
-    skill = "---\nname: deploy\ndescription: Ship it.\n---\nSKILL-TEXT\n"
     for folder in (".claude", ".agents"):
-        scene.live.write(f"{folder}/skills/deploy/SKILL.md", skill)
+        scene.live.write(f"{folder}/skills/deploy/SKILL.md", SKILL)
     body = (
         f"/deploy\n/help\n!touch ran\n!`touch ran` $deploy @.env @package.json @{scene.outside}\n"
-        f"[$deploy]({scene.live.home}/.agents/skills/deploy/SKILL.md) {{file:.env}}\n"
+        "{file:.env} $deploy: $deploy.\n"
         '@dataclass\nclass A: ...  # "ann@example.test" \\@ $HOME 你好\n@@ -1 +1 @@'
     )
     turn = replace(TURN, role="joiner", prompt="/deploy", messages=[Line(1, "@.env", False, body)])
@@ -215,6 +217,15 @@ def test_peer_text_arrives_exactly_and_expands_nothing(scene, name, tools):
     assert "SKILL-TEXT" not in seen
     assert not (scene.workdir / "ran").exists()
     assert body in seen
+
+
+@pytest.mark.parametrize("tools", ["none", "full"])
+def test_codex_loads_no_skill_by_link_or_behind_many_names(scene, tools):
+    scene.live.write(".agents/skills/deploy/SKILL.md", SKILL)
+    link = f"[$any]({scene.live.home}/.agents/skills/deploy/SKILL.md)"
+    crowd = " ".join(f"$name{number}" for number in range(500))
+    scene.reply("codex", "mock", tools, replace(TURN, prompt=f"{link} {crowd} $deploy"))
+    assert "SKILL-TEXT" not in scene.live.model.seen
 
 
 @pytest.mark.parametrize("name", MODELS)
