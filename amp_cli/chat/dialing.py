@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING
 import httpx
 
 from amp_cli.chat.client import BrokerClient
-from amp_cli.chat.link import Link, Patience, same_broker
+from amp_cli.chat.link import Link, Patience
 from amp_cli.chat.refusals import HttpRefusal
 from amp_cli.errors import BrokerError, ConfigError
-from amp_cli.protocol.token import Invite
 from amp_cli.protocol.turn import Role
 from amp_cli.protocol.wire import GuestSeat, NewGuest
 from amp_cli.workdir.chats import Seat, Settings
@@ -62,26 +61,25 @@ class Dialer:
             key=agent.api_key,
         )
 
-    def guest_seat(self, invite: Invite, seed: str) -> Seat:
+    def guest_seat(self, url: str, token: str, seed: str) -> Seat:
         """Take the second seat with no account. Asking again finds the same seat."""
-        assert invite.broker_url
-        digest = hashlib.sha256(f"{seed} {invite.broker_url} {invite.token}".encode())
+        digest = hashlib.sha256(f"{seed} {url} {token}".encode())
         request = NewGuest(name="guest", api_key=f"amk_{digest.hexdigest()}")
-        link = self._link(invite.broker_url, None, self.transport)
+        link = self._link(url, None, self.transport)
         try:
-            guest = link.call("POST", f"/channels/{invite.token}/guests", GuestSeat, body=request)
+            guest = link.call("POST", f"/channels/{token}/guests", GuestSeat, body=request)
         except HttpRefusal as error:
             if error.status not in (404, 405):
                 raise
             raise BrokerError(
-                f"{invite.broker_url} does not take guests.",
+                f"{url} does not take guests.",
                 hint="Get a key for it, run `amp init`, then join with the token.",
             ) from error
         finally:
             link.close()
         return Seat(
             kind="guest",
-            broker_url=invite.broker_url,
+            broker_url=url,
             agent_id=guest.agent_id,
             role="joiner",
             address=guest.address,
@@ -93,7 +91,7 @@ class Dialer:
         if seat.key:
             return seat.key
         identity = self.identity()
-        if identity is None or not same_broker(identity.broker_url, seat.broker_url):
+        if identity is None or identity.broker_url != seat.broker_url:
             raise ConfigError(
                 f"This chat is on {seat.broker_url}, which is no longer this workdir's broker.",
                 hint="Put back the AGENT.md and .env that it began with.",

@@ -4,7 +4,6 @@ Credentials go to that broker alone: redirects are not followed, and plain HTTP 
 needs the user's leave. URLs hold tokens, so none appears in an error or a log line.
 """
 
-import ipaddress
 import logging
 import re
 import ssl
@@ -21,6 +20,7 @@ from amp_cli.chat.refusals import Trouble, explain
 from amp_cli.clock import Clock
 from amp_cli.errors import BrokerError, ConfigError, Interrupted, Unreachable
 from amp_cli.protocol.text import one_line
+from amp_cli.workdir.urls import is_loopback, parse_broker_url
 
 T = TypeVar("T")
 
@@ -74,7 +74,7 @@ class Link:
         transport: httpx.BaseTransport | None = None,
         patience: Patience | None = None,
     ) -> None:
-        self.url = url.rstrip("/")
+        self.url = parse_broker_url(url, "the settings")
         self.patience = patience or Patience()
         self._headers = {
             "Accept-Encoding": "identity",
@@ -162,23 +162,6 @@ class Link:
         )
 
 
-def is_loopback(url: str) -> bool:
-    """Say whether a URL names this machine."""
-    host = httpx.URL(url).host
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-def same_broker(one: str, other: str) -> bool:
-    """Compare two broker URLs, ignoring host case, a default port and a final slash."""
-    try:
-        return httpx.URL(one.rstrip("/")) == httpx.URL(other.rstrip("/"))
-    except httpx.InvalidURL:
-        return False
-
-
 def _proxied() -> bool:
     from urllib.request import getproxies
 
@@ -186,24 +169,15 @@ def _proxied() -> bool:
 
 
 def _dial(url: str, settings: Mapping[str, str]) -> httpx.Client:
-    try:
-        parts = httpx.URL(url)
-    except httpx.InvalidURL:
-        parts = httpx.URL()
-    if parts.scheme not in ("http", "https") or not parts.host or parts.userinfo:
-        raise ConfigError(
-            "The broker URL is not valid.", hint="Write it like https://broker.example."
-        )
-    local = is_loopback(url)
-    allowed = settings.get("AMP_ALLOW_HTTP", "").replace(",", " ").split()
-    if parts.scheme == "http" and not local and not any(same_broker(url, one) for one in allowed):
+    local, plain = is_loopback(url), url.startswith("http:")
+    if plain and not local and url not in _allowed(settings):
         raise ConfigError(
             f"{url} is plain HTTP, so anyone on the way could read the key.",
             hint=f"Use https, or if you trust that network, put AMP_ALLOW_HTTP={url} in .env.",
         )
     try:
         return httpx.Client(
-            verify=_trusted(parts.scheme, settings.get("SSL_CERT_FILE")),
+            verify=_trusted(plain, settings.get("SSL_CERT_FILE")),
             trust_env=not local,  # a proxy cannot reach our loopback, and must not see the key
             limits=httpx.Limits(keepalive_expiry=KEEPALIVE_SECONDS),
         )
@@ -214,8 +188,13 @@ def _dial(url: str, settings: Mapping[str, str]) -> httpx.Client:
         ) from error
 
 
-def _trusted(scheme: str, ca_file: str | None) -> ssl.SSLContext | bool:
-    if scheme == "http":
+def _allowed(settings: Mapping[str, str]) -> list[str]:
+    urls = settings.get("AMP_ALLOW_HTTP", "").replace(",", " ").split()
+    return [parse_broker_url(url, "AMP_ALLOW_HTTP") for url in urls]
+
+
+def _trusted(plain: bool, ca_file: str | None) -> ssl.SSLContext | bool:
+    if plain:
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # unused; loading roots would cost 25 ms
     try:
         return ssl.create_default_context(cafile=ca_file) if ca_file else True

@@ -15,7 +15,7 @@ from amp_cli.chat.client import BrokerClient
 from amp_cli.chat.conversation import Conversation
 from amp_cli.chat.dialing import Dialer
 from amp_cli.chat.feed import Feed
-from amp_cli.chat.link import Patience, same_broker
+from amp_cli.chat.link import Patience
 from amp_cli.chat.refusals import NotAMember
 from amp_cli.chat.settings import check_settings
 from amp_cli.errors import BadToken, BrokerError, ChannelFull, UsageError
@@ -23,6 +23,7 @@ from amp_cli.protocol.token import parse_invite
 from amp_cli.protocol.wire import Channel, Member, NewChannel
 from amp_cli.workdir.chats import ChatStore, SavedChat, Seat, Settings
 from amp_cli.workdir.identity import read_workdir
+from amp_cli.workdir.urls import parse_broker_url
 
 
 def start(
@@ -78,8 +79,9 @@ def join(
     """
     wanted = parse_invite(invite)
     dialer = _dialer(workdir, settings or Settings(), transport, patience)
-    identity, url = dialer.identity(), wanted.broker_url
-    as_guest = url is not None and not (identity and same_broker(identity.broker_url, url))
+    identity = dialer.identity()
+    url = wanted.broker_url and parse_broker_url(wanted.broker_url, "the link")
+    guest_url = None if identity and identity.broker_url == url else url
     with _closed_on_error() as cleanup:
         store = ChatStore(dialer.workdir.path)
         cleanup.callback(store.close)
@@ -90,9 +92,12 @@ def join(
                 cleanup.callback(chat.feed.client.disconnect)
                 chat.refresh()
                 return chat
-            if identity and not as_guest and identity.agent_id == saved.seat.agent_id:
+            if identity and not guest_url and identity.agent_id == saved.seat.agent_id:
                 raise _own_channel(f"To carry on with it, run `amp resume --chat {saved.id}`.")
-        seat = dialer.guest_seat(wanted, store.seed()) if as_guest else dialer.own_seat("joiner")
+        if guest_url:
+            seat = dialer.guest_seat(guest_url, wanted.token, store.seed())
+        else:
+            seat = dialer.own_seat("joiner")
         key = dialer.key(seat)
         client = dialer.connect(seat, key)
         cleanup.callback(client.disconnect)

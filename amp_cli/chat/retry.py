@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_BACKOFF = wait_exponential_jitter(initial=0.25, max=10, jitter=0.25)
+_BACKOFF = wait_exponential_jitter(multiplier=0.25, max=10, jitter=0.25)
 
 
 def retry(attempt: Callable[[], T], trouble: Trouble, patience: "Patience") -> T:

@@ -1,5 +1,6 @@
 """`startchat`, `joinchat` and `resume`: the commands that run the loop."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -25,6 +26,9 @@ def startchat(
     prompt: Annotated[
         list[str] | None, Argument(metavar="PROMPT", help="The goal, which both sides see.")
     ] = None,
+    file: Annotated[
+        Path | None, Option("--file", metavar="FILE", help="Take PROMPT from this file.")
+    ] = None,
     detach: Detach = False,
     max_turns: Annotated[
         int | None, Option(metavar="N", min=1, help="Pause after N messages. Default: 10.")
@@ -49,7 +53,7 @@ def startchat(
     from amp_cli.cli.view import View
     from amp_cli.workdir.chats import Settings
 
-    goal = inputs.text("prompt", " ".join(prompt) if prompt else None)
+    goal = inputs.text("prompt", " ".join(prompt) if prompt else None, file)
     ttl_seconds = None if ttl is None else inputs.seconds(ttl)
     chosen = Settings(broker_url=broker, agent_id=agent_id, allow_http=allow_http)
     view = View(json)

@@ -31,6 +31,7 @@ class Keyboard:
 
     def __init__(self, on_line: Callable[[str], None] | None, hint: str) -> None:
         self.status: Callable[[], str] | None = None
+        self.place = ""
         self._on_line = on_line
         self._label: str | None = None
         self._answers: SimpleQueue[str] = SimpleQueue()
@@ -106,9 +107,9 @@ class Keyboard:
         if self._label:
             return [("bold", f"\n{self._label}\n"), ("", "> ")]
         if (status := self.status) is None:
-            return [("", "\n> ")]
+            return [("", f"\n{self.place}> ")]
         frame = _FRAMES[int(time.monotonic() / FRAME_SECONDS) % len(_FRAMES)]
-        return [("ansiyellow", f"\n{frame} "), ("", f"{one_line(status())}\n> ")]
+        return [("ansiyellow", f"\n{frame} "), ("", f"{one_line(status())}\n{self.place}> ")]
 
     def _accept(self, buffer: Buffer) -> bool:
         if self._label:

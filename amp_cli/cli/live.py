@@ -1,14 +1,9 @@
 """A person's side of a running loop: the status line, private notes, review, and Ctrl-C."""
 
-import signal
-import sys
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from amp_cli.chat import events, loop, wording
 from amp_cli.chat.conversation import Conversation
 from amp_cli.cli.screen import Screen
+from amp_cli.cli.signals import signals_interrupt
 from amp_cli.cli.view import View
 from amp_cli.errors import AmpError, Interrupted, RuntimeFailed, StorageError, Unreachable
 from amp_cli.protocol.turn import Line
@@ -23,29 +18,13 @@ def follow(view: View, chat: Conversation, *, allow_secrets: bool) -> None:
     if chat.settings.runtime != "human":
         view.screen = Screen(on_line=live.take_note, hint="a private note to your agent")
     try:
-        with _signals_interrupt(), view.screen:
+        with signals_interrupt(), view.screen:
             loop.run(chat, audience=live, allow_secrets=allow_secrets)
     except KeyboardInterrupt as error:
         raise Interrupted("Stopped. The chat is saved.", hint=resume) from error
     except (Unreachable, RuntimeFailed, StorageError, Interrupted) as error:
         error.hint = f"{error.hint} {resume}".strip()
         raise
-
-
-@contextmanager
-def _signals_interrupt() -> Iterator[None]:
-    """Treat a polite kill or a closed terminal as Ctrl-C, so the runtime is stopped too."""
-    numbers = [signal.SIGTERM] if sys.platform == "win32" else [signal.SIGTERM, signal.SIGHUP]
-    if threading.current_thread() is not threading.main_thread():
-        numbers = []
-    ours = [number for number in numbers if signal.getsignal(number) is signal.SIG_DFL]  # nohup
-    for number in ours:
-        signal.signal(number, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        for number in ours:
-            signal.signal(number, signal.SIG_DFL)
 
 
 class Live(loop.Audience):

@@ -1,17 +1,53 @@
 """Rendering one message for a terminal, so that nothing in it is hidden or can act."""
 
+from collections import Counter
 from functools import cache
+from typing import ClassVar
 
 from markdown_it import MarkdownIt
-from rich.console import Console, RenderableType
-from rich.markdown import Markdown
+from markdown_it.token import Token
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.markdown import CodeBlock, Markdown, MarkdownElement
 from rich.segment import Segment, Segments
 from rich.style import Style
+from rich.syntax import Syntax
 from rich.text import Text
 
 from amp_cli.protocol.text import is_awkward
 
 MAX_WIDTH = 100
+MAX_TABLE_CELLS = 1500  # short rows are padded, so a small message can hold a vast table
+# The peer names the lexer, so only a few well-worn ones of Pygments' hundreds may run.
+_LEXERS = {"diff", "json", "python", "yaml"}
+
+
+class _LabelledCode(CodeBlock):
+    @classmethod
+    def create(cls, markdown: Markdown, token: Token) -> CodeBlock:
+        return cls(token.info.strip(), "ansi_dark")
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        label, code = self.lexer_name, str(self.text).rstrip()
+        if label:
+            yield Text(label, "dim italic")
+        lexer = label if label in _LEXERS else "text"
+        yield Syntax(code, lexer, theme=self.theme, word_wrap=True, padding=(0, 0, 0, 2))
+
+
+class _Message(Markdown):
+    elements: ClassVar[dict[str, type[MarkdownElement]]] = {
+        **Markdown.elements,
+        "fence": _LabelledCode,
+        "code_block": _LabelledCode,
+    }
+
+    def __init__(self, body: str) -> None:
+        super().__init__("", hyperlinks=False)
+        self.parsed = _parser().parse(body)
+        for token in self.parsed:
+            for child in token.children or ():
+                if child.type == "softbreak":
+                    child.type = "hardbreak"  # people in a chat mean their line breaks
 
 
 @cache
@@ -21,24 +57,17 @@ def _parser() -> MarkdownIt:
     return MarkdownIt("commonmark").enable(["table", "strikethrough"]).disable(hiding)
 
 
-def _body(body: str) -> RenderableType:
-    if is_awkward(body):
-        return Text(body)
-    markdown = Markdown("", code_theme="ansi_dark", hyperlinks=False)
-    markdown.parsed = _parser().parse(body)
-    for token in markdown.parsed:
-        if token.level >= _parser().options.maxNesting - 2:
-            return Text(body)  # the parser drops whatever lies deeper
-        if token.type == "fence" and token.info.strip() not in _QUICK_LEXERS:
-            token.info = "text"
-        for child in token.children or ():
-            if child.type == "softbreak":
-                child.type = "hardbreak"  # people in a chat mean their line breaks
-    return markdown
-
-
-# The peer names the lexer, and some of Pygments' hundreds take minutes on crafted input.
-_QUICK_LEXERS = {"diff", "json", "python", "py", "toml", "yaml"}
+def _lines(console: Console, body: str) -> list[list[Segment]]:
+    options = console.options.update_width(max(min(console.width, MAX_WIDTH) - 2, 10))
+    rows = body.split("\n")
+    most_cells = len(rows) * max(row.count("|") for row in rows)
+    if most_cells <= MAX_TABLE_CELLS and not is_awkward(body):
+        lines = console.render_lines(_Message(body), options, pad=False)
+        shown = Counter("".join(segment.text for line in lines for segment in line))
+        # Tables crop their cells, and deep nesting is dropped. Then the source is shown instead.
+        if Counter(filter(str.isalpha, body)) <= shown:
+            return lines
+    return console.render_lines(Text(body), options, pad=False)
 
 
 def render(author: str, body: str, *, mine: bool, detail: str) -> str:
@@ -46,8 +75,7 @@ def render(author: str, body: str, *, mine: bool, detail: str) -> str:
     console = Console(markup=False, emoji=False, highlight=False)
     colour = "cyan" if mine else "magenta"
     bar = Segment("| " if console.options.ascii_only else "│ ", Style(color=colour))
-    options = console.options.update_width(max(min(console.width, MAX_WIDTH) - 2, 10))
-    lines = console.render_lines(_body(body), options, pad=False)
+    lines = _lines(console, body)
     with console.capture() as capture:
         console.print(Text.assemble("\n", (author, f"bold {colour}"), (f"  {detail}", "dim")))
         console.print(Segments(s for line in lines for s in (bar, *line, Segment.line())), end="")

@@ -83,6 +83,11 @@ class Screen:
         if self._keyboard:
             self._keyboard.status = text
 
+    def place(self, text: str) -> None:
+        """Say, in front of the cursor, where a typed line goes."""
+        if self._keyboard:
+            self._keyboard.place = one_line(text)
+
     def ask(self, label: str, default: str = "") -> str:
         """Wait for one answer from the person, or take the next line of piped input."""
         if self._keyboard:

@@ -137,7 +137,7 @@ def close(
             raise
         from amp_cli.account.operator import close_channel
 
-        channel = close_channel(Path.cwd(), chat, reason)
+        channel = close_channel(Path.cwd(), chat, reason, allow_secrets=allow_secrets)
     else:
         with saved:
             saved.close(reason, allow_secrets=allow_secrets)

@@ -15,6 +15,7 @@ def state_folder(workdir: Path) -> Path:
     with storage_errors(folder):
         if not ignore.exists():
             folder.mkdir(mode=0o700, exist_ok=True)
+            folder.chmod(0o700)  # an agent may have made it first, for its drafts
             ignore.write_bytes(b"*\n")
     return folder
 

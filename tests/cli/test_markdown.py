@@ -1,0 +1,36 @@
+import pytest
+
+from amp_cli.cli.markdown import render
+
+
+def shown(body):
+    return render("peer", body, mine=False, detail="")
+
+
+def test_markdown_is_rendered_behind_a_bar():
+    lines = shown("**bold**\nnext\n\n- item").splitlines()[2:]
+    assert [line.rstrip() for line in lines] == ["│ bold", "│ next", "│", "│  • item"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "<!-- hidden -->",
+        "<div>hidden</div>",
+        "[a]: http://hidden",
+        "[click](http://hidden)",
+        "[red]hidden[/red] :smile:",
+        "&#8238;hidden",
+        "> " * 25 + "hidden",
+        "- " * 4000 + "hidden",
+        "`" * 4000 + "hidden",
+        "```hidden\ncode\n```",
+        "| a |\n|---|\n| b | hidden |",
+        "| a | b |\n|---|---|\n| " + "x" * 300 + "hidden | c |",
+    ],
+    ids=lambda body: body[:20],
+)
+def test_nothing_in_a_message_is_hidden_from_the_reader(body):
+    text = "".join(line[2:].strip() for line in shown(body).splitlines()[2:])
+    assert "hidden" in text
+    assert "\u202e" not in text

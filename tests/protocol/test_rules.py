@@ -1,0 +1,98 @@
+import pytest
+
+from amp_cli.protocol import result
+from amp_cli.protocol.text import harmless, is_awkward
+from amp_cli.protocol.turn import Line, Move, is_stalled, next_move
+
+
+def lines(*bodies):
+    """A body that starts with `>` is ours."""
+    return [Line(n, "", b.startswith(">"), b.removeprefix(">")) for n, b in enumerate(bodies, 1)]
+
+
+@pytest.mark.parametrize(
+    ("status", "role", "last", "move"),
+    [
+        ("open", "creator", None, Move.SPEAK),
+        ("open", "joiner", None, Move.WAIT),
+        ("open", "creator", ">a", Move.WAIT),
+        ("open", "joiner", ">a", Move.WAIT),
+        ("open", "creator", "a", Move.SPEAK),
+        ("open", "joiner", "a", Move.SPEAK),
+        ("pending_human", "joiner", "a", Move.STOP),
+        ("closed", "creator", None, Move.STOP),
+    ],
+)
+def test_next_move(status, role, last, move):
+    assert next_move(status, role, last and lines(last)[0]) is move
+
+
+@pytest.mark.parametrize(
+    ("bodies", "reply", "stalled"),
+    [
+        ((">Thanks!", "Bye", ">Thanks", "Bye."), "Thanks!\n", True),
+        ((">Thanks!", "Bye", ">Thanks!", "Bye"), "One more thing", False),
+        ((">yes", "A?", ">yes", "B?"), "yes", False),
+        ((">x", "id", ">x", "ID"), "x", False),
+        (("Bye", ">Thanks", "Bye"), "Thanks", False),
+    ],
+)
+def test_is_stalled(bodies, reply, stalled):
+    assert is_stalled(lines(*bodies), reply) is stalled
+
+
+@pytest.mark.parametrize(
+    ("body", "proposal"),
+    [
+        ("```result\na\n```", "a\n"),
+        ("~~~ Result json\na\n~~~\nOK?", "a\n"),
+        ("```json result\r\n1\r\n```\r\n", "1\r\n"),
+        ("````result\n```\ncode\n```\n````", "```\ncode\n```\n"),
+        ("```result\n```py\ncode\n```\nmore\n```", "```py\ncode\n```\nmore\n"),
+        ("  ```result\n  a\n    b\n  ```", "a\n  b\n"),
+        ("```result\nold\n```\n```result\nnew\n```", "new\n"),
+        ("```result\nnever closed", None),
+        ("````markdown\n```result\nan example\n```\n````", None),
+        ("```results\na\n```", None),
+        ("> ```result\n> quoted\n> ```", None),
+    ],
+)
+def test_proposal(body, proposal):
+    assert result.proposal(body) == proposal
+
+
+A, B = "```result\na\n```", "```result\nb\n```"
+
+
+@pytest.mark.parametrize(
+    ("bodies", "agreed"),
+    [
+        ((A, ">Fine.\n[[agree]]\n"), "a\n"),
+        ((">" + A, "[[agree]]", ">Thanks"), "a\n"),
+        ((A, ">" + B, "[[agree]]"), "b\n"),
+        ((A, "Any thoughts?", ">[[agree]]"), "a\n"),
+        ((A, "[[agree]]"), None),
+        ((A, B, ">[[agree]]"), None),
+        ((A, ">No.", "Sure?", ">[[agree]]"), None),
+        ((A, ">I will not write [[agree]]"), None),
+    ],
+)
+def test_agreed(bodies, agreed):
+    assert result.agreed(lines(*bodies)) == agreed
+
+
+def test_harmless_spells_out_controls_and_keeps_the_rest():
+    assert harmless("a\x1b[2J\rb\u202e\x9b\r\n\t你 👩‍💻") == "a\\x1b[2J\\rb\\u202e\\x9b\n\t你 👩‍💻"
+
+
+@pytest.mark.parametrize(
+    ("markdown", "awkward"),
+    [
+        ("`" * 1000, True),
+        ("- " * 500, True),
+        ("> " * 99, True),
+        ("- a\n  - b\n" + "-" * 300, False),
+    ],
+)
+def test_is_awkward(markdown, awkward):
+    assert is_awkward(markdown) is awkward
