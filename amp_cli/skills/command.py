@@ -24,10 +24,17 @@ def is_this_program(name: str) -> bool:
 
 
 def own_command() -> str:
-    """Return the shortest command that starts this program, quoted for a shell."""
+    """Return the shortest command that starts this program in any shell of this user's."""
     python = Path(sys.executable)
-    for name in (*NAMES, python.with_name("amp-chat").as_posix()):
+    lasting = [name for name in NAMES if not _in_virtual_environment(name)]
+    for name in (*lasting, python.with_name("amp-chat").as_posix()):
         if is_this_program(name):
             return shlex.quote(name)
     # -P: a folder called amp_cli in the workdir must not be taken for ours.
     return shlex.join([python.as_posix(), "-P", "-m", "amp_cli"])
+
+
+def _in_virtual_environment(name: str) -> bool:
+    """Such a name is on PATH only while activated, and Codex's login shell drops it even then."""
+    path = shutil.which(name)
+    return path is not None and (Path(path).parent.parent / "pyvenv.cfg").exists()
