@@ -85,7 +85,7 @@ def workload(team: Team, names: list[str]) -> dict:
 
 
 def hand_off_ms(team: Team, target: str, runs: int) -> float:
-    """Time chains of instant agents. A hand-off is a request, the target's turn and the sender's."""
+    """Time chains of instant agents. A hand-off is the target's turn and then the sender's."""
     left = 0
 
     def compose(turn) -> str:

@@ -126,6 +126,24 @@ def run(
         Console(here, as_json=as_json).run(once=once)
 
 
+@team.command()
+def stop(as_json: JsonFlag = False) -> None:
+    """Give up all queued and running turns. Schedules stay.
+
+    \b
+    amp team stop
+    """
+    from amp_cli.team.core import Team
+
+    with Team.here() as here:
+        here.require_owner()
+        stopped = here.stop()
+    if as_json:
+        output.emit({"stopped": stopped})
+    else:
+        output.out(f"Turns stopped: {stopped}.")
+
+
 @team.command("list")
 def list_(as_json: JsonFlag = False) -> None:
     """Show the categories, agents and groups.
@@ -141,8 +159,8 @@ def list_(as_json: JsonFlag = False) -> None:
             output.emit(here.call("agent_list", {}).result)
             return
         output.out(team_view.tree(here.layout()))
-        if left := here.unfinished():
-            output.note(f"Turns queued or running: {left}. `amp team run` shows and finishes them.")
+        if left := team_view.unfinished(here):
+            output.note(left)
 
 
 @team.command()

@@ -23,6 +23,7 @@ TEXT             say it in the current channel (Alt-Enter starts a new line)
 /read [NAME]     show a channel's latest messages, or a thread's by its id
 /schedules       show the schedules
 /archive NAME    retire an agent or group for good
+/stop            give up all queued and running turns
 /quit            leave; unfinished turns stay queued"""
 
 
@@ -56,8 +57,6 @@ class Console:
                 self._screen.note("Running the team. Talk to it with `amp team say`.")
             with self._screen:
                 self._refresh()
-                if has_person():
-                    self._screen.note(f"\nYou are writing in #{self._channel}.")
                 while not self._quit:
                     runner.check()
                     with suppress(Empty):
@@ -66,8 +65,8 @@ class Console:
                         if self._events.empty():
                             self._refresh()
                 self._feed.catch_up()
-        if left := self._team.unfinished():
-            self._screen.note(f"Turns still queued: {left}. `amp team run` takes them up.")
+        if left := team_view.unfinished(self._team):
+            self._screen.note(left)
 
     def _refresh(self) -> None:
         self._feed.catch_up()
@@ -76,6 +75,7 @@ class Console:
             self._screen.result(f"\n{tree}")
         self._tree = tree
         busy = ", ".join(one.agent.display_name for one in self._team.composing())
+        self._screen.place(f"#{self._channel}")
         self._screen.status((lambda: f"Working: {busy}") if busy else None)
 
     def _obey(self, line: str) -> None:
@@ -85,18 +85,13 @@ class Console:
                 return
             if address := re.match(r"\s*#([\w-]+)[:,]?(?:\s+|$)", line):
                 name = team_input.name(address[1])
-                self._go_to(rules.active(name, self._team.layout().channels.get(name)).name)
+                self._channel = rules.active(name, self._team.layout().channels.get(name)).name
                 line = line[address.end() :]
             if line:
                 self._team.say(self._channel, line, attachments=self._files)
                 self._files = []
         except AmpError as error:
-            self._screen.note(f"\n{error.message} {error.hint}")
-
-    def _go_to(self, channel: str) -> None:
-        if channel != self._channel:
-            self._channel = channel
-            self._screen.note(f"\nYou are now writing in #{channel}.")
+            self._screen.note(f"\n{error.message}\n{error.hint}")
 
     def _command(self, command: str, rest: str) -> None:
         call, screen = self._team.call, self._screen
@@ -105,6 +100,8 @@ class Console:
                 self._quit = True
             case "help":
                 screen.note(_HELP)
+            case "stop":
+                screen.note(f"\nTurns stopped: {self._team.stop()}.")
             case "list":
                 self._tree = ""
             case "read":
@@ -116,7 +113,7 @@ class Console:
                 result = call("archive", {"name": team_input.name(rest)}).result
                 screen.note(f"\n{team_view.archived(result)}")
                 if self._channel in result["archived"]:
-                    self._go_to(COORDINATOR)
+                    self._channel = COORDINATOR
             case "attach" if rest:
                 path = Path(os.path.expanduser(rest.strip("'\"")))  # noqa: PTH111 (Path's can raise)
                 files = [*self._files, team_input.attachment(path, screen.note)]

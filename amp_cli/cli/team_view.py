@@ -116,9 +116,14 @@ def working(team: Team, **options: Any) -> Iterator["Runner"]:
         with signals_interrupt(), Runner(team, **options) as runner:
             yield runner
     except KeyboardInterrupt:
-        left = team.unfinished()
-        hint = f"Turns still queued: {left}. `amp team run` takes them up." if left else ""
-        raise Interrupted("Stopped.", hint=hint) from None
+        raise Interrupted("Stopped.", hint=unfinished(team)) from None
+
+
+def unfinished(team: Team) -> str:
+    """Say what work is left, if any is."""
+    left = team.unfinished()
+    ways = "`amp team run` carries on with them, and `amp team stop` gives them up."
+    return f"Unfinished turns: {left}. {ways}" if left else ""
 
 
 def follow(team: Team, runner: "Runner", chain: int, cursor: int, *, as_json: bool) -> None:

@@ -237,6 +237,11 @@ class Team:
         with self.store.reading():
             return int(self.store.value("SELECT count(*) FROM jobs"))
 
+    def stop(self) -> int:
+        """Give up all queued and running turns, in any process, and return their number."""
+        with self.store.writing():
+            return work.drop_all(self.store)
+
     def error(self, chain: int) -> str | None:
         """Say why a turn of this chain failed, unless an agent was told and carried on."""
         with self.store.reading():

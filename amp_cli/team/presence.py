@@ -1,6 +1,7 @@
 """Which runners are alive. Each holds a file lock, which the system frees however it ends."""
 
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,6 +10,8 @@ from amp_cli.database import storage_errors
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
+
+_NEW_SECONDS = 60
 
 
 def _lock(team_file: Path, runner: str) -> "BaseFileLock":
@@ -32,6 +35,11 @@ class Presence:
         self._lock = _lock(team_file, self.runner)
         with storage_errors(team_file.parent):
             self._lock.acquire()
+            for path in Path(self._lock.lock_file).parent.glob("*.lock"):
+                # Clear up after killed runners. A new file may be about to be locked.
+                with suppress(FileNotFoundError):
+                    if time.time() - path.stat().st_mtime > _NEW_SECONDS:
+                        is_alive(team_file, path.stem)
 
     def end(self) -> None:
         """Let other runners take over."""

@@ -46,6 +46,7 @@ class Runner:
         self._reader, self._load = reader, load
         self._stop, self._wake, self._changed = Event(), Event(), Event()
         self._threads: list[Thread] = []
+        self._turn_stops: dict[str | None, Event] = {}  # by token, for the turns being taken
         self._failure: BaseException | None = None
         self._last_question = 0
         self.adopted = False  # whether it has taken up work that it did not begin
@@ -54,7 +55,6 @@ class Runner:
             workdir=team.workdir,
             secrets=[*files.secrets.values()],
             settings=files.settings,
-            stop=self._stop,
         )
 
     def __enter__(self) -> Self:
@@ -76,6 +76,7 @@ class Runner:
         self._stop.set()
         self._wake.set()
         self._loop.join()
+        self._stop_turns(but=set())
         for thread in self._threads:
             thread.join()
         self._store.runner = None
@@ -164,6 +165,7 @@ class Runner:
     def _start_work(self) -> None:
         store = self._store
         with store.reading():
+            self._stop_turns(but={job.token for job in store.jobs("token > ''")})
             any_ready = work.ready(store, self._id)
             questions = history.questions(store, self._last_question) if self._reader else []
         for self._last_question, request in questions:
@@ -172,12 +174,17 @@ class Runner:
             with store.writing():
                 claimed = work.claim(store, self._id)
             for job in claimed:
-                self._spawn(self._take_turn, job)
+                stop = self._turn_stops[job.token] = Event()
+                self._spawn(self._take_turn, job, stop)
 
-    def _take_turn(self, job: Job) -> None:
+    def _stop_turns(self, but: set[str | None]) -> None:
+        for token in self._turn_stops.keys() - but:
+            self._turn_stops.pop(token).set()
+
+    def _take_turn(self, job: Job, stop: Event) -> None:
         reply, error = "", None
         try:
-            reply = redact(self._compose(job), self._host.secrets)
+            reply = redact(self._compose(job, stop), self._host.secrets)
         except Interrupted:
             return
         except AmpError as failure:
@@ -185,12 +192,12 @@ class Runner:
         with self._store.writing():
             work.finish(self._store, job, reply=reply, error=error)
 
-    def _compose(self, job: Job) -> str:
+    def _compose(self, job: Job, stop: Event) -> str:
         store = self._store
         with store.reading():
             turn, (_, spec) = briefing.brief(store, job), store.setup(job.agent)
             tools = rules.tools_for(store.chain(job.chain).person.tier, spec.tools)
-        runtime = self._load(replace(spec, tools=tools), self._host)
+        runtime = self._load(replace(spec, tools=tools), replace(self._host, stop=stop))
         reply = runtime.reply(replace(turn, toolbox=self._toolbox(job))).body or "Done."
         if len(reply) > rules.MAX_MESSAGE_CHARS:
             raise RuntimeFailed(

@@ -98,7 +98,7 @@ def adopt(store: Store, gone: str | None, runner: str | None) -> None:
 def finish(store: Store, job: Job, *, reply: str = "", error: str | None = None) -> None:
     """End a turn with its reply or its error, and queue what follows from it."""
     if not store.sql("DELETE FROM jobs WHERE id = ? AND token = ?", job.id, job.token).rowcount:
-        return  # another runner took it over
+        return  # it was dropped, or another runner took it over
     requests = store.sql("SELECT sent FROM effects WHERE job = ? AND sent ORDER BY id", job.id)
     heard = [job.message, *(sent for (sent,) in requests)]
     store.sql("DELETE FROM effects WHERE job = ?", job.id)
@@ -121,6 +121,19 @@ def finish(store: Store, job: Job, *, reply: str = "", error: str | None = None)
         store.insert("heard", agent=agent.name, message=message)
     if job.thread is not None:
         _return_answer(store, job.chain, store.channel(job.thread), author, text)
+
+
+def drop_all(store: Store) -> int:
+    """Give up every queued and running turn, leaving a notice of each. Returns their number."""
+    jobs = store.jobs("true ORDER BY id")
+    for job in jobs:
+        text = f"{store.agent(job.agent).display_name} was stopped before answering."
+        for place in filter(None, (job.channel, job.thread)):
+            if not store.channel(place).archived:
+                store.post(place, NOTICE, text, job.chain, closes=place == job.thread)
+    store.sql("DELETE FROM jobs")
+    store.sql("DELETE FROM effects")
+    return len(jobs)
 
 
 def _is_archived(store: Store, job: Job) -> bool:

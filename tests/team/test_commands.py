@@ -19,10 +19,12 @@ from amp_cli.cli.app import run
 from amp_cli.cli.team import team as commands
 from amp_cli.cli.team_console import Console
 from amp_cli.team.core import Team
+from amp_cli.team.model import Caller
 from tests.team.driver import PATIENCE_SECONDS, Cast, Driver
 
 AMP = [sys.executable, "-m", "amp_cli", "team"]
 AGENT = shlex.join([sys.executable, str(Path(__file__).with_name("agent.py"))])
+COORDINATOR = Caller(as_agent="coordinator")
 HAND_OFF = "coordinator: ask scout\nscout: say Found it."
 
 
@@ -211,11 +213,23 @@ def test_a_polite_kill_stops_the_agent_and_keeps_its_turn(amp, office):
         until(Path("scout.held").exists)
         process.send_signal(signal.SIGTERM)
         assert process.wait() == 130
-        assert "still queued: 1" in process.stderr.read()
+        assert "Unfinished turns: 1" in process.stderr.read()
     assert not psutil.pid_exists(int(Path("scout.held").read_text()))
     Path("scout.go").touch()
     assert "Also finishing" in amp("say", "coordinator", "Hi").err
     assert texts(office, "scout")[1:] == ["Once."]
+
+
+def test_stop_ends_the_work_of_another_process(amp, office):
+    office.team.call("message_agent", {"to": "scout", "text": "scout: hold"}, COORDINATOR)
+    with started("run"):
+        until(Path("scout.held").exists)
+        office.team.say("scout", "Queued")
+        assert amp("stop").out == "Turns stopped: 2.\n"
+        until(lambda: not psutil.pid_exists(int(Path("scout.held").read_text())))
+    assert office.team.unfinished() == 0
+    assert texts(office, "scout")[2:] == ["Scout was stopped before answering."] * 2
+    assert office.threads("coordinator")[0].archived
 
 
 def test_the_console_shows_the_tree_and_live_messages_and_obeys_lines(office, capsys):
@@ -236,7 +250,7 @@ def test_the_console_shows_the_tree_and_live_messages_and_obeys_lines(office, ca
     printed = capsys.readouterr()
     assert "#scout        Scout" in printed.out and "Scout [#scout]:" in printed.out
     assert "| apples" in printed.out
-    for note in ("'nobody'", "/nonsense", "writing in #scout", "no schedules"):
+    for note in ("'nobody'", "/nonsense", "no schedules"):
         assert note in printed.err
 
 

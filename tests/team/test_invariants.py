@@ -118,6 +118,12 @@ class TeamMachine(RuleBasedStateMachine):
             work.finish(self.store, self.void[-1 - index % len(self.void)], reply="Again")
         assert dump(self.team) == before
 
+    @precondition(lambda self: len(self.void) > 5)
+    @rule()
+    def owner_stops_everything(self):
+        self.team.stop()
+        self.void, self.running = self.running, []
+
     @rule(hours=st.sampled_from([2, 20]))
     def time_passes(self, hours):
         self.clock.advance(hours=hours)
