@@ -8,7 +8,7 @@ import json
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -119,8 +119,7 @@ def _empty_folder() -> Path:
 
 
 def _files_server(cli: Launch) -> McpServer:
-    from amp_cli.runtimes.files import TOOLS
+    from amp_cli.runtimes.files import TOOLS, Files
 
-    view = {"root": str(cli.host.workdir.resolve()), "secrets": list(cli.host.secrets)}
-    path = cli.file("files.json", json.dumps(view))
+    path = cli.file("files.json", json.dumps(asdict(Files.of(cli.host)), default=str))
     return McpServer([sys.executable, "-m", "amp_cli.runtimes.files_server", path], TOOLS)

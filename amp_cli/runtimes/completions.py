@@ -81,13 +81,22 @@ class Endpoint:
         url, key = _url(host.settings), _key(host.settings)
         self._url = url.copy_with(path=url.path.rstrip("/") + "/chat/completions")
         self._name = f"The model endpoint at {url.netloc.decode()}"
-        # A transport of our own keeps proxies out. Plain HTTP need not load certificates either.
-        direct = httpx.HTTPTransport(verify=url.scheme == "https") if _is_loopback(url) else None
-        self._client = httpx.Client(
-            headers={"Authorization": f"Bearer {key}"} if key else {},
-            timeout=httpx.Timeout(spec.timeout_seconds + 1, connect=10),
-            transport=direct,
-        )
+        try:
+            # A transport of our own keeps proxies out, and for plain HTTP loads no certificates.
+            direct = (
+                httpx.HTTPTransport(verify=url.scheme == "https") if _is_loopback(url) else None
+            )
+            self._client = httpx.Client(
+                headers={"Authorization": f"Bearer {key}"} if key else {},
+                timeout=httpx.Timeout(spec.timeout_seconds + 1, connect=10),
+                transport=direct,
+            )
+        except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
+            # The cause is not quoted: it may repeat a proxy's password.
+            raise ConfigError(
+                "Cannot use the proxy or certificate settings to reach the model.",
+                hint="Check HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE. SOCKS needs httpx[socks].",
+            ) from error
 
     def __enter__(self) -> "Endpoint":
         return self

@@ -22,7 +22,7 @@ def environment(host: Host, from_settings: tuple[str, ...] = ()) -> dict[str, st
             return False
         if not any(secret in value for secret in secrets):
             return True
-        for_provider = name.startswith(_PROVIDERS) or name.endswith("_API_KEY")
+        for_provider = name.startswith(_PROVIDERS) or name.upper().endswith(("_API_KEY", "_PROXY"))
         return for_provider and value not in own_keys and not value.startswith("amk_")
 
     return {name: value for name, value in variables.items() if passes(name, value)}

@@ -17,7 +17,7 @@ from typing import Any
 import msgspec
 
 from amp_cli.errors import Refused
-from amp_cli.runtimes.base import Tool
+from amp_cli.runtimes.base import Host, Tool
 from amp_cli.runtimes.guard import REMOVED, redact
 
 MAX_FILE_BYTES = 4 * 1024 * 1024
@@ -82,6 +82,17 @@ class Files:
 
     root: Path  # resolved
     secrets: Sequence[str] = field(repr=False)
+    hidden: Sequence[Path] = ()  # resolved
+
+    @classmethod
+    def of(cls, host: Host) -> "Files":
+        """Return the view of a host's workdir, which may be as wide as the home folder."""
+        root, home = host.workdir.resolve(), Path.home()
+        logins = [*home.glob(".*"), home / "Library", home / "AppData"]
+        if amp_home := os.environ.get("AMP_HOME"):
+            logins.append(Path(amp_home).expanduser())
+        places = (Path(os.path.realpath(path)) for path in logins)
+        return cls(root, list(host.secrets), [place for place in places if root in place.parents])
 
     def call(self, name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Run one of `TOOLS`, or raise Refused."""
@@ -151,7 +162,7 @@ class Files:
         # The written path is judged first: on Windows, resolving \\host\share would connect to it.
         for resolve in (os.path.abspath, os.path.realpath):
             place = Path(resolve(path))
-            if not place.is_relative_to(self.root):
+            if not place.is_relative_to(self.root) or any(map(place.is_relative_to, self.hidden)):
                 return False
             if any(_PRIVATE.fullmatch(part) for part in place.relative_to(self.root).parts):
                 return False

@@ -50,4 +50,5 @@ async def serve(
 
 if __name__ == "__main__":
     view = json.loads(Path(sys.argv[1]).read_bytes())
-    asyncio.run(serve(TOOLS, Files(Path(view["root"]), view["secrets"]).call))
+    files = Files(Path(view["root"]), view["secrets"], [Path(path) for path in view["hidden"]])
+    asyncio.run(serve(TOOLS, files.call))

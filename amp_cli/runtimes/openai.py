@@ -65,7 +65,7 @@ def compose(spec: RuntimeSpec, host: Host, turn: Turn) -> str:
 def _tools(spec: RuntimeSpec, host: Host, turn: Turn) -> dict[str, tuple[Tool, _Call]]:
     tools: dict[str, tuple[Tool, _Call]] = {}
     if spec.tools == "read":
-        view = files.Files(host.workdir.resolve(), host.secrets)
+        view = files.Files.of(host)
         tools |= {tool.name: (tool, view.call) for tool in files.TOOLS}
     if turn.toolbox:
         tools |= {tool.name: (tool, turn.toolbox.call) for tool in turn.toolbox.tools}

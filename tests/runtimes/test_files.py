@@ -2,11 +2,13 @@ import asyncio
 import json
 import os
 import sys
+from pathlib import Path
 
 import pytest
 from mcp import ClientSession, StdioServerParameters, stdio_client
 
 from amp_cli.errors import Refused
+from amp_cli.runtimes import Host
 from amp_cli.runtimes.files import MAX_FILE_BYTES, MAX_MATCHES, MAX_PAGE_CHARS, Files
 from tests.runtimes.conftest import KEY
 
@@ -62,6 +64,17 @@ def test_secrets_in_ordinary_files_cannot_be_had_even_in_pieces(files, workdir, 
         assert files.call("search_text", {"text": guess})["matches"] == []
 
 
+def test_a_workdir_that_is_the_home_folder_hides_the_logins_in_it():
+    home = Path.home()
+    for name in (".config/tool/hosts.yml", "amp/logins.json", "Library/x", "code/.gitignore"):
+        (home / name).parent.mkdir(parents=True)
+        (home / name).write_text("needle")
+    found = Files.of(Host(workdir=home)).call("search_text", {"text": "needle"})
+    assert [match["path"] for match in found["matches"]] == ["code/.gitignore"]
+    inside = Files.of(Host(workdir=home / ".config/tool"))
+    assert inside.call("read_text", {"path": "hosts.yml"})["text"] == "needle"
+
+
 def test_long_answers_come_in_pages(files, workdir):
     text = "row\n" * (MAX_PAGE_CHARS // 3)
     (workdir / "long.txt").write_text(text)
@@ -96,7 +109,7 @@ def test_what_cannot_be_read_says_why(files, workdir, path, cause):
 
 def test_the_tools_are_served_over_mcp(files, tmp_path):
     view = tmp_path / "view.json"
-    view.write_text(json.dumps({"root": str(files.root), "secrets": ["Needle"]}))
+    view.write_text(json.dumps({"root": str(files.root), "secrets": ["Needle"], "hidden": []}))
     server = StdioServerParameters(
         command=sys.executable, args=["-m", "amp_cli.runtimes.files_server", str(view)]
     )

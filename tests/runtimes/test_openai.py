@@ -6,7 +6,7 @@ from functools import partial
 import httpx
 import pytest
 
-from amp_cli.errors import Interrupted, Refused, RuntimeFailed
+from amp_cli.errors import ConfigError, Interrupted, Refused, RuntimeFailed
 from amp_cli.runtimes import Tool, Toolbox
 from amp_cli.runtimes.completions import MAX_ATTEMPTS
 from amp_cli.runtimes.openai import MAX_TOOL_ROUNDS
@@ -136,3 +136,9 @@ def test_a_local_endpoint_is_not_sent_through_the_proxy(ask, monkeypatch):
         monkeypatch.setenv("HTTP_PROXY", proxy.url)
         model.script("Direct")
         assert ask(settings={"OPENAI_BASE_URL": f"{model.url}/v1"}).body == "Direct"
+
+
+def test_an_unusable_proxy_is_explained(ask, respx_mock, monkeypatch):
+    monkeypatch.setenv("HTTPS_PROXY", "gopher://127.0.0.1")
+    with pytest.raises(ConfigError, match="proxy"):
+        ask(settings={"OPENAI_BASE_URL": "https://models.example.test/v1"})
