@@ -17,7 +17,7 @@ Broker = Annotated[
     str | None, Option("--broker", metavar="URL", help="Default: this workdir's broker.")
 ]
 IdArgument = Annotated[
-    str | None, Argument(metavar="[ID]", help="A chat's id, as `amp watch --list` shows it.")
+    str | None, Argument(metavar="ID", help="A chat's id, as `amp watch --list` shows it.")
 ]
 IdOption = Annotated[str | None, Option("--chat", metavar="ID", help="The same as ID.")]
 

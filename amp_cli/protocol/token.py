@@ -9,7 +9,7 @@ TOKEN_LENGTH = 22
 MAX_PASTE_CHARS = 64 * 1024
 
 _TOKEN = rf"(?<![0-9A-Za-z])([0-9A-Za-z]{{{TOKEN_LENGTH}}})(?![0-9A-Za-z])"
-_LINK = rf"(https?://[\w.:@%~/\[\]-]{{1,300}}?)/j/{_TOKEN}"
+_LINK = rf"((?i:https?)://[\w.:@%~/\[\]-]{{1,300}}?)/j/{_TOKEN}"
 _MARKED = rf"(?:[#＃]|joinchat\s+['\"]?){_TOKEN}"
 
 

@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Iterator, Mapping
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, unquote
 
 from amp_cli.errors import ConfigError
 from amp_cli.workdir.source import FIELDS, Source, is_broker_key, make_source, unwrap
@@ -31,7 +31,8 @@ _STOCK_VALUES = {
     *("enabled", "disabled", "required", "optional", "ollama", "lm-studio", "not-needed"),
     *("redacted", "placeholder", "mypassword", "mysecretpassword", "development", "x-oauth-basic"),
 }
-_URL_PASSWORD = r"://[^\s/:@]{0,200}:([^\s/@]{1,200})@[\w\[]"
+# Digits and then punctuation are a port, and the @ belongs to whatever follows the URL.
+_URL_PASSWORD = r"""://[^\s/:@"'\[]{0,200}:(?!\d+[?#,;)])([^\s/@"'`]{1,200})@[\w\[]"""
 
 
 def parse_env(name: str, text: str) -> tuple[dict[str, str], list[Source]]:
@@ -74,6 +75,9 @@ def secret_values(variables: Mapping[str, str]) -> Iterator[tuple[str, str]]:
                 for spelling in dict.fromkeys((password, unquote(password))):
                     if len(spelling) >= MIN_SECRET_CHARS:
                         yield f"the password of {name}", spelling
+            for parameter, given in parse_qsl(value.partition("?")[2]):
+                if len(given) >= MIN_SECRET_CHARS and _is_secret(parameter, given):
+                    yield f"the {parameter} of {name}", given
             if "WEBHOOK" in name.upper() and _is_random(value.rpartition("/")[2]):
                 yield name, value.rpartition("/")[2]
         elif len(value) >= MIN_SECRET_CHARS and _is_secret(name, value):
@@ -106,12 +110,20 @@ def _is_secret(name: str, value: str) -> bool:
         return not is_placeholder(value)
     if words[-1] in _PLAIN_ENDINGS or _PUBLIC_WORDS.intersection(words) or is_placeholder(value):
         return False
-    if value.startswith(("./", "../", "~/")) or value.endswith((".json", ".pem", ".key")):
+    if _is_path(value):
         return False
     if any(word.endswith(_SECRET_WORDS) or word in _SHORT_SECRET_WORDS for word in words):
         named_last = words[-1].endswith(_SECRET_WORDS) or words[-1] in _SHORT_SECRET_WORDS
         return named_last or not (value.isdigit() or value.isalpha())
     return _is_random(value)
+
+
+def _is_path(value: str) -> bool:
+    return (
+        value.startswith(("./", "../", "~/", "/Users/"))
+        or (value.startswith("/") and value.islower())  # base64 can begin with a slash too
+        or value.endswith((".json", ".pem", ".key"))
+    )
 
 
 def _is_random(value: str) -> bool:

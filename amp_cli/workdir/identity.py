@@ -61,11 +61,12 @@ class Workdir:
             raise flags.problem
         # Variables that were set for another broker have nothing to say about this one.
         inherited = [source for source in self.inherited if source.broker_url in (None, url)]
-        agent = flags.agent_id or _agreed("agent_id", self.files) or _first("agent_id", inherited)
+        files = self.files if self._files_are_for(url) else []
+        agent = flags.agent_id or _agreed("agent_id", files) or _first("agent_id", inherited)
         key = self.api_key(url)
         if not (url and agent and key):
             raise self._incomplete(url, agent, key)
-        same_agent = [one for one in (*self.files, *inherited) if one.agent_id in (None, agent)]
+        same_agent = [one for one in (*files, *inherited) if one.agent_id in (None, agent)]
         address = _first("address", same_agent)
         return Identity(broker_url=url, agent_id=agent, address=address, api_key=key)
 
@@ -90,9 +91,7 @@ class Workdir:
     def key_source(self, url: str | None) -> Source | None:
         """Return the place that `api_key` takes the key from."""
         _raise_problems(self.files)
-        named = {source.broker_url for source in self.files if source.broker_url}
-        # A flag may point at a tunnel or another port of this machine; the key stays here.
-        ours = url is None or named <= {url} or is_loopback(url)
+        ours = self._files_are_for(url)
         keyed = [source for source in self.files if source.api_key and ours]
         # AGENT.md's copy of a key is the oldest, and another product's key the least likely.
         keyed.sort(key=lambda one: (not is_broker_key(one.api_key), one.name.lower()[-3:] == ".md"))
@@ -102,7 +101,7 @@ class Workdir:
             if is_broker_key(source.api_key)
             and (source.broker_url == url or (source.broker_url is None and ours))
         ]
-        if keyed and url not in named:
+        if keyed and all(source.broker_url != url for source in self.files):
             for source in inherited:
                 if url and source.broker_url == url and source.api_key != keyed[0].api_key:
                     raise ConfigError(
@@ -111,6 +110,11 @@ class Workdir:
                         hint=f"Put AMP_BROKER_URL beside the key in {ENV_FILE}, or remove one key.",
                     )
         return next(iter(keyed + inherited), None)
+
+    def _files_are_for(self, url: str | None) -> bool:
+        # A flag may point at a tunnel or another port of this machine: the key stays here.
+        agree = all(source.broker_url in (None, url) for source in self.files)
+        return url is None or agree or is_loopback(url)
 
     def _incomplete(self, url: str | None, agent_id: str | None, key: str | None) -> ConfigError:
         _raise_problems(self.inherited)
@@ -205,7 +209,7 @@ class _Reader:
                 self._values.add(value)
                 label = f"{what} in {where}"
                 if label in self.secrets:
-                    label += f" ({len(self.secrets)})"
+                    label = f"{what} (number {len(self.secrets) + 1}) in {where}"
                 self.secrets[label] = value
 
     def _keep_keys(self, text: str, where: str) -> None:
