@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from amp_cli.cli import output
+from amp_cli.cli import output, team_discord
 from amp_cli.cli.options import ExecCommand, Model
 from amp_cli.cli.output import JsonFlag
 
@@ -262,3 +262,6 @@ def mcp() -> None:
 
     with Team.here() as here:
         serve_team(here)
+
+
+team.command()(team_discord.discord)

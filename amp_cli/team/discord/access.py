@@ -1,0 +1,67 @@
+"""Who may make agents act, who may see the team's channels, and what the bot needs for it."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import msgspec
+from discord import Permissions
+
+from amp_cli.team.model import Tier
+
+ROLE, USER = 0, 1  # Discord's kinds of overwrite
+
+NEEDED = {
+    "View Channels": Permissions(view_channel=True),
+    "Manage Channels": Permissions(manage_channels=True),
+    "Manage Roles": Permissions(manage_roles=True),  # to change who sees a channel
+    "Manage Webhooks": Permissions(manage_webhooks=True),
+    "Send Messages": Permissions(send_messages=True),
+    "Send Messages in Threads": Permissions(send_messages_in_threads=True),
+    "Create Public Threads": Permissions(create_public_threads=True),
+    "Manage Threads": Permissions(manage_threads=True),
+    "Read Message History": Permissions(read_message_history=True),
+}
+_SEE = Permissions(view_channel=True).value
+_TALK = Permissions(view_channel=True, send_messages=True, read_message_history=True).value
+
+
+class Overwrite(msgspec.Struct, frozen=True):
+    """What one role or user is allowed and denied in a channel."""
+
+    id: int
+    type: int
+    allow: int = 0
+    deny: int = 0
+
+
+@dataclass(frozen=True)
+class People:
+    """Those who may make agents act. The server's own id is the role that everyone has."""
+
+    owner: int
+    users: Mapping[int, Tier]
+    roles: Mapping[int, Tier]
+
+    def tier(self, user: int, roles: Collection[int]) -> Tier | None:
+        """Return the highest tier that this user holds, if any."""
+        if user == self.owner:
+            return Tier.OWNER
+        held = [self.users.get(user), *map(self.roles.get, roles)]
+        return max(filter(None, held), default=None)
+
+
+def overwrites(people: People, bot: int, everyone: int, *, public: bool) -> frozenset[Overwrite]:
+    """Return what each team channel and category carries, so that moving one never exposes it."""
+    wanted = {} if public else {everyone: Overwrite(everyone, ROLE, deny=_SEE)}
+    wanted |= {role: Overwrite(role, ROLE, _TALK) for role in people.roles}
+    wanted |= {user: Overwrite(user, USER, _TALK) for user in (people.owner, *people.users, bot)}
+    return frozenset(wanted.values())
+
+
+def invite_url(application: int) -> str:
+    """Return the link that adds the bot to a server, or renews its permissions there."""
+    permissions = sum(permission.value for permission in NEEDED.values())
+    return (
+        "https://discord.com/oauth2/authorize"
+        f"?client_id={application}&scope=bot&permissions={permissions}"
+    )

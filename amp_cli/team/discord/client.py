@@ -1,0 +1,69 @@
+"""discord.py's client as the team needs it, and words for the ways in which a request fails."""
+
+from collections.abc import Callable
+
+import aiohttp
+import discord
+
+from amp_cli.protocol.text import one_line
+
+UNKNOWN_CHANNEL, UNKNOWN_WEBHOOK = 10003, 10015
+
+FAILURES = (discord.HTTPException, aiohttp.ClientError, OSError)
+"""All that a request raises when Discord or the network is at fault."""
+
+
+class InDoubt(aiohttp.ClientError):
+    """A request to make something failed, and may still have taken effect."""
+
+
+class Client(discord.Client):
+    """Never pings anyone, and never sends a POST again unless Discord has rate-limited it."""
+
+    def __init__(self) -> None:
+        # discord.py repeats any request after a 5xx or a reset connection, which can double a post.
+        # Raising from aiohttp's hooks gets past that, so the caller can first look what happened.
+        hooks = aiohttp.TraceConfig()
+        hooks.on_request_end.append(_doubt_answer)
+        hooks.on_request_exception.append(_doubt_silence)
+        super().__init__(
+            intents=discord.Intents(guilds=True, guild_messages=True, message_content=True),
+            allowed_mentions=discord.AllowedMentions.none(),
+            max_messages=None,
+            http_trace=hooks,
+        )
+        self.listener: Callable[..., None] = lambda event, *details: None
+
+    def dispatch(self, event: str, /, *details: object, **named: object) -> None:
+        """Tell the listener at once, so that it sees events in the gateway's order."""
+        self.listener(event, *details)
+
+
+async def _doubt_answer(_: object, __: object, request: aiohttp.TraceRequestEndParams) -> None:
+    if request.method == "POST" and request.response.status >= 500:
+        request.response.close()
+        raise InDoubt(f"Discord answered {request.response.status}")
+
+
+async def _doubt_silence(
+    _: object, __: object, request: aiohttp.TraceRequestExceptionParams
+) -> None:
+    if request.method == "POST" and isinstance(request.exception, OSError):
+        raise InDoubt(reason(request.exception))
+
+
+def is_refusal(error: BaseException) -> bool:
+    """Say whether Discord turned a request down, as opposed to failing or asking for patience."""
+    return isinstance(error, discord.HTTPException) and error.status in (400, 403, 404)
+
+
+def reason(error: BaseException) -> str:
+    """Say why a request failed. aiohttp's own words can quote a URL with a webhook's token."""
+    if isinstance(error, discord.HTTPException):
+        said = f" ({one_line(error.text).rstrip('.')})" if error.code else ""
+        return f"Discord answered {error.status}{said}"
+    if isinstance(error, InDoubt):
+        return str(error)
+    if isinstance(error, aiohttp.ClientConnectorError):
+        return f"no connection to {error.host}"
+    return "no answer came from Discord"

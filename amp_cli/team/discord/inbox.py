@@ -1,0 +1,164 @@
+"""Handing people's messages to the team, in order, whether or not the bot was there for them.
+
+Each channel has a saved mark: the newest message dealt with. It moves only once the history up to
+it has been read in this gateway session. The team itself ignores a message that it gets twice.
+"""
+
+from asyncio import to_thread
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+
+import discord
+
+from amp_cli.errors import ConfigError, Refused
+from amp_cli.team.discord import reading
+from amp_cli.team.discord.chores import Chores
+from amp_cli.team.discord.server import Server
+from amp_cli.team.model import Attachment, Channel, Person, Tier
+from amp_cli.team.rules import MAX_ATTACHED_CHARS, MAX_ATTACHMENTS, quoted
+from amp_cli.workdir.textfile import decode
+
+_NEVER_TEXT = ("image/png", "image/jpeg", "image/gif", "image/webp", "audio/", "video/mp4")
+_MAX_BYTES_PER_CHAR = 4
+_TOO_LONG = f"(Not shown: a message's files may hold {MAX_ATTACHED_CHARS:,} characters in all.)"
+_LOST = "(Not shown: Discord no longer has this file.)"
+_NOTE_ROOM_CHARS = MAX_ATTACHMENTS * len(_TOO_LONG)
+
+
+class Inbox:
+    """The messages written in the team's active channels."""
+
+    def __init__(self, server: Server, chores: Chores) -> None:
+        self._server, self._chores = server, chores
+        self._channels: dict[int, Channel] = {}
+        self._arrived: defaultdict[int, list[discord.Message]] = defaultdict(list)
+        self._caught_up: set[int] = set()
+        self._ignored: set[int] = set()
+
+    def follow(self, channels: Iterable[Channel]) -> None:
+        """Listen to these channels from now on."""
+        known = self._channels
+        self._channels = {int(c.outside_id): c for c in channels if c.outside_id and not c.archived}
+        for id in self._channels.keys() - known.keys():
+            self._start(id)
+
+    def doubt(self) -> None:
+        """Note that the gateway may have left messages out."""
+        self._caught_up.clear()
+
+    def catch_up(self) -> None:
+        """Look for missed messages in every channel."""
+        self.doubt()
+        for id in self._channels:
+            self._start(id)
+
+    def arrive(self, message: discord.Message) -> None:
+        """Take a message from the gateway."""
+        if message.channel.id in self._channels and _is_human(message):
+            self._arrived[message.channel.id].append(message)
+            self._start(message.channel.id)
+
+    def _start(self, id: int) -> None:
+        name = self._channels[id].name
+        self._chores.ask(f"read #{name}", partial(self._drain, name))
+
+    async def _drain(self, name: str) -> None:
+        # Looked up anew on each run, since the entry channel's id changes when it is made again.
+        channel = next((one for one in self._channels.values() if one.name == name), None)
+        if channel is None:
+            return
+        id = int(channel.shown_id)
+        arrived, behind = self._arrived.pop(id, []), id not in self._caught_up
+        self._caught_up.add(id)
+        try:
+            mark = await self._server.recall(f"heard:{id}") or id
+            missed = await self._history(id, mark) if behind else []
+            messages = {message.id: message for message in (*missed, *arrived)}
+            for _, message in sorted(messages.items()):
+                if _is_human(message):
+                    await self._hand_over(message, channel)
+            if messages:
+                await self._server.remember(f"heard:{id}", max(mark, *messages))
+        except BaseException:
+            self._caught_up.discard(id)
+            self._arrived[id] += arrived
+            raise
+
+    async def _history(self, id: int, mark: int) -> list[discord.Message]:
+        client = self._server.client
+        cached = client.get_channel(id)
+        if isinstance(cached, discord.TextChannel) and (cached.last_message_id or 0) <= mark:
+            return []
+        since = client.get_partial_messageable(id).history(limit=None, after=discord.Object(mark))
+        return [message async for message in since]
+
+    async def _hand_over(self, message: discord.Message, channel: Channel) -> None:
+        server, author = self._server, message.author
+        tier = await self._tier(author.id)
+        if tier is None:
+            if author.id not in self._ignored:
+                self._ignored.add(author.id)
+                server.report(f"Ignoring {quoted(author.name)}. --member {author.id} lets them in.")
+            return
+        files = await self._files(message)
+        with suppress(Refused):  # the channel was archived meanwhile, or it is only a sticker
+            await to_thread(
+                server.team.say,
+                channel.name,
+                server.redact(reading.text(message)),
+                person=Person(author.display_name, tier, str(author.id)),
+                attachments=files,
+                replied_to=self._replied_to(message, channel),
+                outside_id=str(message.id),
+            )
+
+    async def _tier(self, user: int) -> Tier | None:
+        people, roles = self._server.people, []
+        if people.roles and user != people.owner:
+            with suppress(discord.NotFound):  # they have left
+                member = await self._server.guild.fetch_member(user)
+                roles = [role.id for role in member.roles]
+        return people.tier(user, roles)
+
+    def _replied_to(self, message: discord.Message, group: Channel) -> str | None:
+        post = message.reference and message.reference.resolved
+        if isinstance(post, discord.Message) and post.webhook_id:
+            for agent in self._channels.values():
+                if agent.name in group.members and agent.display_name == post.author.name:
+                    return agent.name
+        return None
+
+    async def _files(self, message: discord.Message) -> list[Attachment]:
+        files, room = [], MAX_ATTACHED_CHARS - _NOTE_ROOM_CHARS
+        for file in reading.files(message)[:MAX_ATTACHMENTS]:
+            text = await _text(file)
+            if text is not None:
+                text = self._server.redact(text)
+                if len(text) > room:
+                    text = _TOO_LONG
+                else:
+                    room -= len(text)
+            files.append(Attachment(file.filename, text))
+        return files
+
+
+def _is_human(message: discord.Message) -> bool:
+    return not (message.author.bot or message.webhook_id or message.is_system())
+
+
+async def _text(file: discord.Attachment) -> str | None:
+    if (file.content_type or "").startswith(_NEVER_TEXT):
+        return None
+    if file.size > MAX_ATTACHED_CHARS * _MAX_BYTES_PER_CHAR:
+        return _TOO_LONG
+    try:
+        text = decode(await file.read(), file.filename)
+    except (discord.NotFound, discord.Forbidden):
+        return _LOST
+    except ConfigError as error:
+        cause = error.__cause__  # text in an old encoding has no NUL, and other files nearly always
+        binary = isinstance(cause, UnicodeDecodeError) and b"\0" in cause.object
+        return None if binary else f"(Not shown: {error.message} {error.hint})"
+    return None if "\0" in text else text.replace("\r\n", "\n")

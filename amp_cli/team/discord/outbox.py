@@ -1,0 +1,210 @@
+"""Posting the team's messages, each once and in order, under their authors' names.
+
+A channel and its threads share a lane, which saves its place after every post. A webhook post
+carries no key that would make a repeat harmless. So after a start or a failure the lane looks
+first: a post of ours that is newer than the saved one is the post whose answer was lost.
+"""
+
+from asyncio import to_thread
+from collections import deque
+from typing import Final
+
+import discord
+
+from amp_cli.team.discord.chores import Chores
+from amp_cli.team.discord.client import UNKNOWN_WEBHOOK, is_refusal, reason
+from amp_cli.team.discord.server import Server
+from amp_cli.team.discord.splitting import split
+from amp_cli.team.model import AMP, Channel, Message
+
+WEEK_MINUTES: Final = 10080  # the longest that Discord leaves a quiet thread open
+
+
+class Outbox:
+    """Deals the team's feed out to the lanes."""
+
+    def __init__(self, server: Server, chores: Chores, posted: int) -> None:
+        self._server, self._chores = server, chores
+        self._lanes: dict[int, _Lane] = {}
+        self._posted = self._dealt = posted
+
+    async def collect(self) -> None:
+        """Queue the messages that are new, and save the point up to which all are posted."""
+        team = self._server.team
+        while messages := await to_thread(team.feed, self._dealt):
+            for message in messages:
+                if message.outside_id is None:  # the others came from Discord
+                    lane = await self._lane(message.channel)
+                    lane.waiting.append(message)
+                    self._start(lane)
+            self._dealt = messages[-1].id
+        heads = [lane.waiting[0].id - 1 for lane in self._lanes.values() if lane.waiting]
+        if (posted := min(heads, default=self._dealt)) != self._posted:
+            await self._server.remember("posted", posted)
+            self._posted = posted
+
+    def resume(self) -> None:
+        """Try again the lanes that were waiting for their channel."""
+        for lane in self._lanes.values():
+            if lane.waiting:
+                self._start(lane)
+
+    async def _lane(self, id: int) -> "_Lane":
+        if id not in self._lanes:
+            channel = await to_thread(self._server.team.channel, id)
+            if channel.parent is not None:
+                return await self._lane(channel.parent)
+            self._lanes[id] = _Lane(self._server, channel)
+        return self._lanes[id]
+
+    def _start(self, lane: "_Lane") -> None:
+        self._chores.ask(f"post in #{lane.name}", lane.drain)
+
+
+class _Lane:
+    def __init__(self, server: Server, channel: Channel) -> None:
+        self._server, self._http, self._id = server, server.client.http, channel.id
+        self.name = channel.name
+        self.waiting: deque[Message] = deque()
+        self._webhook: discord.Webhook | None = None
+        self._in_doubt = True
+        # The saved place: the message that is next, its parts that are out, and our newest post.
+        self._next = self._parts = self._newest = 0
+
+    async def drain(self) -> None:
+        server = self._server
+        if saved := await server.recall(f"lane:{self._id}"):
+            self._next, self._parts, self._newest = saved
+        while self.waiting:
+            home = await to_thread(server.team.channel, self._id)
+            if home.outside_id is None:
+                if self.name in await server.recall("deleted"):
+                    self.waiting.clear()
+                return
+            message = self.waiting[0]
+            if message.id < self._next:
+                self.waiting.popleft()
+                continue
+            if message.id > self._next:
+                self._parts = 0
+            try:
+                await self._deliver(message, int(home.outside_id))
+            except BaseException:
+                self._in_doubt, self._webhook = True, None  # it may have been deleted
+                raise
+            self.waiting.popleft()
+            await self._save(message.id + 1, 0)
+
+    async def _save(self, message: int, parts: int) -> None:
+        self._next, self._parts = message, parts
+        await self._server.remember(f"lane:{self._id}", [message, parts, self._newest])
+
+    async def _deliver(self, message: Message, home: int) -> None:
+        webhook = await self._find_webhook(home)
+        if message.channel == self._id:
+            await self._post(webhook, message, home)
+            return
+        thread = await to_thread(self._server.team.channel, message.channel)
+        try:
+            if id := int(thread.outside_id or 0):
+                await self._post(webhook, message, id)
+            elif not message.closes:
+                id = await self._open(thread, home)
+                await self._post(webhook, message, id)
+        except discord.HTTPException as error:
+            if not is_refusal(error) or error.code == UNKNOWN_WEBHOOK:
+                raise
+            self._server.report(
+                f"No thread in #{self.name}: {reason(error)}. The answer goes in the channel."
+            )
+            await self._save(message.id, 0)
+            await self._server.link(thread.id, None)
+            id = 0
+        if message.closes and id:
+            await self._close(id)
+        elif message.closes:  # the request needs no such care, as it is in the target's channel too
+            await self._post(webhook, message, home)
+
+    async def _find_webhook(self, home: int) -> discord.Webhook:
+        """Ask Discord for it on each start, so that its token is never stored."""
+        if not (self._webhook and self._webhook.channel_id == home):
+            ours = [
+                found
+                for found in await self._http.channel_webhooks(home)
+                if found.get("token") and int(found["user"]["id"]) == self._server.bot
+            ]
+            found = ours[0] if ours else await self._http.create_webhook(home, name=AMP)
+            client = self._server.client
+            self._webhook = discord.Webhook.partial(int(found["id"]), found["token"], client=client)
+            self._webhook.channel_id = home
+        return self._webhook
+
+    async def _open(self, thread: Channel, home: int) -> int:
+        server, wanted = self._server, (home, self._server.bot, thread.display_name, None)
+        found = [
+            active.id
+            for active in (await server.guild.active_threads() if self._in_doubt else ())
+            if (active.parent_id, active.owner_id, active.name, active.last_message_id) == wanted
+        ]
+        if not found:
+            made = await self._http.start_thread_without_message(
+                home,
+                name=thread.display_name,
+                auto_archive_duration=WEEK_MINUTES,
+                type=discord.ChannelType.public_thread.value,
+            )
+            found = [int(made["id"])]
+        await server.link(thread.id, found[0])
+        return found[0]
+
+    async def _close(self, thread: int) -> None:
+        try:
+            await self._http.edit_channel(thread, archived=True)
+        except discord.HTTPException as error:
+            if not is_refusal(error):  # as it is when the thread is archived already, or gone
+                raise
+
+    async def _post(self, webhook: discord.Webhook, message: Message, place: int) -> None:
+        files = [f"[Attachment: {name}]" for name in message.attachments]
+        parts = split(self._server.redact("\n".join([message.text, *files])))
+        for part in parts[self._parts :]:
+            posted = await self._lost_post(webhook, place) if self._in_doubt else None
+            self._in_doubt = False
+            posted = posted or await self._send(webhook, place, message.author.shown, part)
+            self._newest = posted or self._newest
+            await self._save(message.id, self._parts + 1)
+
+    async def _lost_post(self, webhook: discord.Webhook, place: int) -> int | None:
+        client = self._server.client
+        since = discord.Object(self._newest or place)
+        async for post in client.get_partial_messageable(place).history(limit=None, after=since):
+            # The application's id is also on the posts of a webhook that has since been deleted.
+            if post.webhook_id == webhook.id or post.application_id == client.application_id:
+                return post.id
+        return None
+
+    async def _send(self, webhook: discord.Webhook, place: int, name: str, text: str) -> int | None:
+        """Post one part. What Discord will never take must not hold up the channel for good."""
+        thread = discord.utils.MISSING if place == webhook.channel_id else discord.Object(place)
+
+        async def send(name: str, text: str) -> int:
+            # No previews: Discord would fetch any link that an agent was talked into writing.
+            post = await webhook.send(
+                text, username=name, thread=thread, wait=True, suppress_embeds=True
+            )
+            return post.id
+
+        for username in (name, AMP):  # some names are refused, such as "everyone"
+            try:
+                return await send(username, text)
+            except discord.HTTPException as error:
+                if error.status != 400:
+                    raise
+                why = reason(error)
+        self._server.report(f"Not posted in #{self.name}: {why}. {name} wrote:\n{text}")
+        try:
+            return await send(AMP, f"{why} to a post by {name}. The bot's terminal shows it.")
+        except discord.HTTPException as error:
+            if error.status != 400 or thread:
+                raise
+        return None

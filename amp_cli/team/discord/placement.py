@@ -1,0 +1,49 @@
+"""Where the team's channels go within Discord's limits. No I/O."""
+
+from collections.abc import Mapping, Sequence
+from itertools import count
+
+import msgspec
+
+from amp_cli.team.discord.access import Overwrite
+from amp_cli.team.model import Categories
+
+TEXT, CATEGORY = 0, 4
+MAX_CHANNELS_PER_CATEGORY = 50
+
+
+class Place(msgspec.Struct):
+    """A channel or category of the server."""
+
+    id: int
+    type: int
+    name: str
+    position: int = 0
+    parent_id: int | None = None
+    permission_overwrites: frozenset[Overwrite] = frozenset()
+
+
+def spread(categories: Categories, taken: Mapping[str, int]) -> Categories:
+    """Let full categories overflow into "Name (2)" and on. `taken` counts others' channels."""
+    result: Categories = {}
+    for category, names in categories.items():
+        titles = (f"{category} ({n})" if n > 1 else category for n in count(1))
+        while names:
+            title = next(titles)
+            if title != category and title in categories:
+                continue
+            if room := max(MAX_CHANNELS_PER_CATEGORY - taken.get(title, 0), 0):
+                result[title], names = names[:room], names[room:]
+    return result
+
+
+def positions(wanted: Sequence[Place]) -> dict[int, int]:
+    """Return the new positions that put these in order, using the ones they hold among them."""
+    if list(wanted) == sorted(wanted, key=lambda place: (place.position, place.id)):
+        return {}
+    changed, position = {}, -1
+    for place, held in zip(wanted, sorted(place.position for place in wanted), strict=True):
+        position = max(held, position + 1)
+        if position != place.position:
+            changed[place.id] = position
+    return changed

@@ -1,0 +1,45 @@
+"""What all parts of the surface share: the server, the team, and the surface's saved state."""
+
+from asyncio import to_thread
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import discord
+
+from amp_cli.runtimes.guard import redact
+from amp_cli.team.core import Team
+from amp_cli.team.discord.access import Overwrite, People
+
+Report = Callable[[str], None]
+"""Tells the person who runs the bot something."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Server:
+    """One team in one server."""
+
+    team: Team
+    client: discord.Client
+    guild: discord.Guild  # as fetched at the start; discord.py's cache empties on a reconnect
+    bot: int
+    people: People
+    overwrites: frozenset[Overwrite]
+    report: Report
+    secrets: Sequence[str] = field(repr=False)
+
+    async def recall(self, key: str) -> Any:
+        """Return a saved value, or None."""
+        return await to_thread(self.team.recall, f"discord:{key}")
+
+    async def remember(self, key: str, value: object) -> None:
+        """Save a JSON value in the team's file."""
+        await to_thread(self.team.remember, f"discord:{key}", value)
+
+    async def link(self, channel: int, outside_id: int | None) -> None:
+        """Save which Discord channel or thread stands for one of the team's."""
+        await to_thread(self.team.link, channel, str(outside_id) if outside_id else None)
+
+    def redact(self, text: str) -> str:
+        """Take the workdir's secrets out of text that passes to or from Discord."""
+        return redact(text, self.secrets)

@@ -1,0 +1,205 @@
+"""Running the team in a server: one connection, the team's runner, and the loop between them."""
+
+import asyncio
+import time
+from asyncio import to_thread
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from typing import Any, NoReturn
+
+import discord
+
+from amp_cli import runtimes
+from amp_cli.errors import ConfigError, Unreachable
+from amp_cli.runtimes import Host, Runtime, RuntimeSpec
+from amp_cli.team.core import Team
+from amp_cli.team.discord import joining, reading
+from amp_cli.team.discord.access import invite_url
+from amp_cli.team.discord.channels import Channels
+from amp_cli.team.discord.chores import Chores
+from amp_cli.team.discord.client import FAILURES, Client, reason
+from amp_cli.team.discord.inbox import Inbox
+from amp_cli.team.discord.outbox import Outbox
+from amp_cli.team.discord.server import Report, Server
+from amp_cli.team.history import SURFACE_TIMEOUT_SECONDS, ReadRequest
+from amp_cli.team.model import COORDINATOR, Layout, TeamRefused
+from amp_cli.team.rules import quoted
+from amp_cli.team.runner import Runner
+
+LOOK_SECONDS = 1.0
+TYPING_SECONDS = 8.0  # Discord shows it for 10
+_BAD_TOKEN = 4004  # the gateway's close code
+
+Load = Callable[[RuntimeSpec, Host], Runtime]
+
+
+async def serve(
+    team: Team, options: joining.Options, report: Report, load: Load = runtimes.load
+) -> None:
+    """Run the team on Discord until cancelled."""
+    with _explained():
+        async with Client() as client:
+            server = await joining.join(client, team, options, report)
+            async with asyncio.TaskGroup() as tasks:
+                surface = Surface(server, tasks)
+                client.listener = surface.hear
+                tasks.create_task(_stay_connected(client))
+                try:
+                    await surface.run(load)
+                finally:
+                    client.listener = lambda *event: None
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        try:
+            yield
+        except BaseExceptionGroup as group:
+            raise group.exceptions[0] from None
+    except discord.PrivilegedIntentsRequired as error:
+        raise ConfigError(
+            "The bot may not read what people write: its Message Content intent is off.",
+            hint=f"Open your application at {joining.PORTAL}, choose Bot, "
+            "and turn on Message Content Intent.",
+        ) from error
+    except (discord.LoginFailure, discord.ConnectionClosed) as error:
+        if isinstance(error, discord.ConnectionClosed) and error.code != _BAD_TOKEN:
+            raise Unreachable(
+                f"Discord closed the connection with code {error.code}.", hint="Start it again."
+            ) from error
+        raise ConfigError(
+            f"Discord does not accept {joining.TOKEN_VARIABLE}.", hint=joining.TOKEN_HINT
+        ) from error
+    except FAILURES as error:
+        raise Unreachable(
+            f"Cannot start: {reason(error)}.", hint="Check the network, and try again."
+        ) from error
+
+
+async def _stay_connected(client: Client) -> None:
+    try:
+        await client.connect()
+    except AttributeError as error:
+        if client.ws is not None:
+            raise
+        raise ConnectionError from error  # discord.py cannot retry its very first connection
+
+
+class Surface:
+    """Passes each change, on either side, to the part that mirrors it."""
+
+    def __init__(self, server: Server, tasks: asyncio.TaskGroup) -> None:
+        self._server, self._loop = server, asyncio.get_running_loop()
+        self._invite = invite_url(server.client.application_id or 0)
+        self._chores = Chores(tasks, server.report, self._invite)
+        self._channels, self._inbox = Channels(server), Inbox(server, self._chores)
+        self._available, self._changed = asyncio.Event(), asyncio.Event()
+        self._layout = Layout({}, {}, ())
+        self._entry: str | None = None
+        self._typing: dict[str, float] = {}
+        self._removed = False
+
+    def hear(self, event: str, *details: Any) -> None:
+        """Take one of discord.py's events."""
+        here = self._server.guild.id
+        match event, details:
+            case "message", [message]:
+                self._inbox.arrive(message)
+            case "connect", _:  # a new session, whereas a resumed one replays what it missed
+                self._inbox.doubt()
+            case "guild_available", [guild] if guild.id == here:
+                self._available.set()
+                self._inbox.catch_up()
+                self._arrange()
+            case "guild_remove", [guild] if guild.id == here:
+                self._removed = True
+                self._changed.set()
+            case "socket_event_type", ["CHANNEL_UPDATE" | "CHANNEL_DELETE"]:
+                self._arrange()
+
+    async def run(self, load: Load) -> NoReturn:
+        """Take the team's turns and mirror them, from when the gateway has shown the server."""
+        await self._available.wait()
+        server, stack = self._server, ExitStack()
+        runner = Runner(
+            server.team, fire_schedules=True, on_change=self._wake, reader=self._read, load=load
+        )
+        stack.enter_context(runner)
+        try:
+            await self._move_in()
+            outbox = Outbox(server, self._chores, await server.recall("posted"))
+            while not self._removed:
+                self._changed.clear()
+                runner.check()
+                await self._mirror(outbox)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(LOOK_SECONDS):
+                        await self._changed.wait()
+        finally:
+            await to_thread(stack.close)  # its threads may be waiting for this loop
+        raise ConfigError(
+            f"The bot was removed from {quoted(server.guild.name)}.",
+            hint=f"Invite it again: {self._invite}",
+        )
+
+    async def _move_in(self) -> None:
+        """Start afresh in a server that is new to the team. Earlier messages are not posted."""
+        server = self._server
+        if await server.recall("server") != server.guild.id:
+            layout = await to_thread(server.team.layout)
+            for channel in (*layout.channels.values(), *layout.threads):
+                await server.link(channel.id, None)
+            posted = await to_thread(server.team.cursor)
+            fresh = {"posted": posted, "categories": {}, "deleted": [], "making": None}
+            for key, value in {**fresh, "server": server.guild.id}.items():
+                await server.remember(key, value)
+
+    async def _mirror(self, outbox: Outbox) -> None:
+        server, before = self._server, self._layout
+        self._layout = layout = await to_thread(server.team.layout)
+        if list(layout.categories.items()) != list(before.categories.items()):
+            self._arrange()
+        if layout.channels != before.channels:
+            self._inbox.follow(layout.channels.values())
+            outbox.resume()
+        await outbox.collect()
+
+        now, composing = time.monotonic(), await to_thread(server.team.composing)
+        shown = {id: at for id, at in self._typing.items() if now - at < TYPING_SECONDS}
+        busy = {one.channel.outside_id for one in composing}
+        self._typing = {id: shown.get(id, now) for id in busy if id}
+        for id in self._typing.keys() - shown.keys():
+            self._chores.ask(f"type in {id}", partial(self._type, id))
+
+    def _arrange(self) -> None:
+        if self._layout.channels:  # until then, this process is not yet the team's one surface
+            self._chores.ask("update the server's channels", self._reconcile)
+
+    async def _reconcile(self) -> None:
+        server = self._server
+        await self._channels.reconcile()
+        entry = (await to_thread(server.team.layout)).channels[COORDINATOR].outside_id
+        if entry != self._entry:
+            self._entry = entry
+            server.report(
+                f"The team is in {quoted(server.guild.name)}. Write in #{COORDINATOR}: "
+                f"https://discord.com/channels/{server.guild.id}/{entry}"
+            )
+
+    async def _type(self, channel: str) -> None:
+        with suppress(*FAILURES):
+            await self._server.client.http.send_typing(channel)
+
+    def _wake(self) -> None:
+        self._loop.call_soon_threadsafe(self._changed.set)
+
+    def _read(self, request: ReadRequest) -> list[dict[str, Any]]:
+        """Answer channel_read, from one of the runner's threads."""
+        answer = asyncio.run_coroutine_threadsafe(reading.read(self._server, request), self._loop)
+        try:
+            return answer.result(SURFACE_TIMEOUT_SECONDS)
+        except TimeoutError as error:
+            answer.cancel()
+            raise TeamRefused("Discord did not answer in time.", hint="Try again.") from error
