@@ -31,7 +31,6 @@ def calls(tool, **arguments):
 PLACEMENT = st.fixed_dictionaries(
     {"category": CATEGORIES, "channels": st.lists(NAMES, min_size=1, max_size=2)}
 )
-HAND_OFFS = calls("message_agent", to=AGENTS, text=TEXTS)
 CALLS = st.one_of(
     calls("agent_create", name=NAMES, display_name=st.just("A"), prompt=TEXTS, task=TEXTS),
     calls(
@@ -45,7 +44,7 @@ CALLS = st.one_of(
     calls("schedule_create", title=TEXTS, prompt=TEXTS, time=st.just("13:00")),
     calls("schedule_cancel", id=INDEX),
     calls("channel_read", channel=NAMES),
-    HAND_OFFS,
+    calls("message_agent", to=NAMES, text=TEXTS),
 )
 
 
@@ -65,6 +64,9 @@ class TeamMachine(RuleBasedStateMachine):
         for name in "abc":
             self.team.call("agent_create", {"name": name, "display_name": name, "prompt": "Help."})
         self.team.call("group_create", {"name": "g", "display_name": "G", "members": list("abc")})
+        self.team.call("group_create", {"name": "p", "display_name": "P", "members": list("ab")})
+        for name in ("a", "coordinator", "g"):
+            self.human_speaks(name, "@b @c")
 
     def attempt(self, action):
         before = dump(self.team)
@@ -86,12 +88,25 @@ class TeamMachine(RuleBasedStateMachine):
     def human_speaks(self, name, text):
         self.attempt(lambda: self.team.say(name, text))
 
+    def turn(self, index):
+        return self.running[index % len(self.running)]
+
     @precondition(lambda self: self.running)
-    @rule(index=INDEX, call=CALLS | HAND_OFFS, times=st.sampled_from([1, 1, 9]))
-    def agent_calls(self, index, call, times):
-        caller = Caller(token=self.running[index % len(self.running)].token)
-        for _ in range(times):
-            self.attempt(lambda: self.team.call(*call, caller))
+    @rule(index=INDEX, call=CALLS)
+    def agent_calls(self, index, call):
+        self.attempt(lambda: self.team.call(*call, Caller(token=self.turn(index).token)))
+
+    # Chance alone seldom fills a chain or archives an agent in mid-turn, so two rules aim at it.
+    @precondition(lambda self: self.running)
+    @rule(index=INDEX, recipients=st.lists(st.sampled_from("abc"), min_size=1, max_size=3))
+    def agent_fans_out(self, index, recipients):
+        for to in recipients * 4:
+            self.agent_calls(index, ("message_agent", {"to": to, "text": "Hi"}))
+
+    @precondition(lambda self: self.running)
+    @rule(index=INDEX)
+    def owner_archives_a_busy_agent(self, index):
+        self.owner_calls(("archive", {"name": self.turn(index).agent}), None)
 
     @precondition(lambda self: self.running)
     @rule(index=INDEX, reply=TEXTS, error=st.sampled_from([None, None, "broke"]))
@@ -189,4 +204,4 @@ class TeamMachine(RuleBasedStateMachine):
 
 
 TestTeam = TeamMachine.TestCase
-TestTeam.settings = settings(max_examples=40, stateful_step_count=40)
+TestTeam.settings = settings(max_examples=50, stateful_step_count=30)
