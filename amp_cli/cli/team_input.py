@@ -1,6 +1,7 @@
 """What people give the team commands: names, text, JSON and files."""
 
 import json
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -47,4 +48,4 @@ def attachment(path: Path, warn: Callable[[str], None]) -> Attachment:
     if "\0" in content:
         warn(f"{path} is not text, so agents are told only its name.")
         return Attachment(path.name)
-    return Attachment(path.name, content.replace("\r\n", "\n"))
+    return Attachment(path.name, re.sub("\r\n?", "\n", content))
