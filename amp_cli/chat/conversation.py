@@ -22,7 +22,6 @@ from amp_cli.workdir.identity import Workdir
 
 DEFAULT_WAIT_SECONDS = 50.0  # under the shortest tool timeout of the agent hosts, which is 60 s
 STEP_RETRY_SECONDS = 20.0
-RECENT_MESSAGES = 20  # as far back as a rule ever needs to look
 
 
 class Stalled(ChannelClosed):
@@ -118,7 +117,7 @@ class Conversation:
 
     def status(self) -> dict[str, Any]:
         """Return whose turn it is and what is left, as `amp status --json` prints it."""
-        return status(self.feed.saved, self.feed.last, self.feed.patience.clock.now())
+        return status(self.feed.saved, self.feed.recent, self.feed.patience.clock.now())
 
     def messages(self) -> list[Line]:
         """Return the transcript so far."""
@@ -163,7 +162,7 @@ class Conversation:
     def read(self) -> News:
         """Return what there is to answer, as of the last poll, and count it as seen."""
         feed, saved = self.feed, self.feed.saved
-        own = feed.store.last_line(self.id, mine=True)
+        own = feed.store.last_own_line(self.id)
         lines = feed.lines(after=min(saved.shown_seq, own.seq if own else 0))
         if feed.seq > saved.shown_seq and not (feed.last and feed.last.mine):
             feed.store.update(saved, durable=False, shown_seq=feed.seq)
@@ -199,7 +198,7 @@ class Conversation:
                 answers_seq = self._answered_by(body, shown_seq)
             delivery.require_turn(feed, answers_seq)
             self.check(body, allow_secrets=allow_secrets)
-            if not (done or allow_repeat) and is_stalled(self._recent(), body):
+            if not (done or allow_repeat) and is_stalled(self.feed.recent, body):
                 self.close("stalled")
                 raise Stalled("Not sent: the chat only repeated itself, so amp closed it.")
             draft = Draft(body=body, answers_seq=answers_seq, done=done)
@@ -220,7 +219,8 @@ class Conversation:
         self._check_text("message", body, allow_secrets=allow_secrets)
         if not self.channel.idempotent:
             outgoing.check_for_stock_broker(body)
-        outcome.check_message(body, self.offer(), self.settings.schema)
+        if self.settings.schema is not None:
+            outcome.check_message(body, self.offer(), self.settings.schema)
 
     def close(self, reason: str | None = None, *, allow_secrets: bool = False) -> None:
         """Close the chat. Both owners are notified."""
@@ -230,18 +230,18 @@ class Conversation:
 
     def offer(self) -> str | None:
         """Return the result that the peer's unanswered messages propose."""
-        run = list(takewhile(lambda line: not line.mine, reversed(self._recent())))
+        run = list(takewhile(lambda line: not line.mine, reversed(self.feed.recent)))
         return result.on_the_table(run)
 
     def result(self) -> str | None:
         """Return the agreed result, if there is one and it fits the chat's schema."""
-        return outcome.valid(result.agreed(self._recent()), self.settings.schema)
+        return outcome.valid(result.agreed(self.feed.recent), self.settings.schema)
 
     def require_result(self) -> str:
         """Return the agreed result, or raise NoResult."""
         if (text := self.result()) is not None:
             return text
-        unfit = result.agreed(self._recent()) is not None
+        unfit = result.agreed(self.feed.recent) is not None
         what = "The agreed result does not fit the schema" if unfit else "No result was agreed"
         raise NoResult(
             f"{what}, so nothing was written.",
@@ -251,7 +251,7 @@ class Conversation:
     def conclude(self) -> None:
         """If a result is agreed, write it where the user asked, and see that the chat is closed."""
         saved, file = self.feed.saved, self.settings.result_file
-        if result.agreed(self._recent()) is None:
+        if result.agreed(self.feed.recent) is None:
             return
         if file and not saved.result_saved and (text := self.result()) is not None:
             outcome.write(self.workdir.path / file, text)
@@ -259,7 +259,7 @@ class Conversation:
         self.close("agreed")
 
     def _answered_by(self, body: str, shown_seq: int) -> int:
-        own = self.feed.store.last_line(self.id, mine=True)
+        own = self.feed.store.last_own_line(self.id)
         if shown_seq > (own.seq if own else 0):
             return shown_seq
         if own and own.body == body and self.feed.move is Move.SPEAK:
@@ -287,9 +287,6 @@ class Conversation:
 
     def _check_text(self, what: str, text: str, *, allow_secrets: bool) -> None:
         outgoing.check_text(what, text, self.secrets, self._key, allow_secrets=allow_secrets)
-
-    def _recent(self) -> list[Line]:
-        return self.feed.lines(after=self.feed.seq - RECENT_MESSAGES)
 
     @contextmanager
     def retrying_for(self, seconds: float) -> Iterator[None]:

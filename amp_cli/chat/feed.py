@@ -8,6 +8,7 @@ from amp_cli.protocol.turn import Line, Move, next_move
 from amp_cli.protocol.wire import Channel, Message
 from amp_cli.workdir.chats import ChatStore, SavedChat
 
+RECENT_MESSAGES = 20  # as far back as a rule ever needs to look
 QUICK_LOOKS = 5  # per interval, in the first interval after our own post
 
 
@@ -19,8 +20,13 @@ class Feed:
         self.store = store
         self.client = client
         self.patience = client.link.patience
-        self.last = store.last_line(saved.id)
+        self.recent = store.latest_lines(saved.id, RECENT_MESSAGES)
         self._quiet_since: datetime | None = None
+
+    @property
+    def last(self) -> Line | None:
+        """The latest message seen."""
+        return self.recent[-1] if self.recent else None
 
     @property
     def seq(self) -> int:
@@ -35,11 +41,13 @@ class Feed:
     def reload(self) -> None:
         """Take up whatever another process has saved about this chat."""
         self.saved = self.store.get(self.saved.id) or self.saved
-        self.last = self.store.last_line(self.saved.id)
+        self._remember(self.store.lines(self.saved.id, after=self.seq))
 
     def lines(self, *, after: int = 0) -> list[Line]:
         """Return the messages that this view has seen, above a seq."""
-        return [one for one in self.store.lines(self.saved.id, after=after) if one.seq <= self.seq]
+        at_hand = not self.recent or self.recent[0].seq <= after + 1
+        source = self.recent if at_hand else self.store.lines(self.saved.id, after=after)
+        return [line for line in source if after < line.seq <= self.seq]
 
     def refresh(self, wait_seconds: float = 0) -> bool:
         """Poll once, and say whether there was news."""
@@ -56,7 +64,7 @@ class Feed:
         if news:
             self.store.record(self.saved, channel, lines)
         self.saved.channel = channel
-        self.last = lines[-1] if lines else self.last
+        self._remember(lines)
         return news
 
     def await_news(self, deadline: datetime | None = None, *, at_once: bool = False) -> bool:
@@ -79,6 +87,9 @@ class Feed:
         news = self.refresh(round(at_most(interval), 3))
         self._quiet_since = None if news else began
         return news
+
+    def _remember(self, lines: list[Line]) -> None:
+        self.recent = (self.recent + lines)[-RECENT_MESSAGES:]
 
     def _line(self, message: Message, channel: Channel) -> Line:
         me = self.saved.seat.address

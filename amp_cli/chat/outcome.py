@@ -15,10 +15,8 @@ def valid(text: str | None, schema: Schema | None) -> str | None:
     return None if text is not None and schema is not None and mismatch(text, schema) else text
 
 
-def check_message(body: str, offer: str | None, schema: Schema | None) -> None:
+def check_message(body: str, offer: str | None, schema: Schema) -> None:
     """Refuse a message that proposes, or accepts the peer's `offer` of, an invalid result."""
-    if schema is None:
-        return
     accepts = result.agrees(body) and offer is not None
     text = offer if accepts else result.proposal(body)
     if text is not None and (why := mismatch(text, schema)):

@@ -23,12 +23,14 @@ def saved_statuses(workdir: Path, *, closed_limit: int) -> list[dict[str, Any]]:
     with closing(ChatStore(workdir)) as store:
         found = store.newest(closed=False) + store.newest(closed=True, limit=closed_limit)
         # Who is there is known only from a fresh poll.
-        return [status(one, store.last_line(one.id), now) | {"peer_state": None} for one in found]
+        return [
+            status(one, store.latest_lines(one.id, 1), now) | {"peer_state": None} for one in found
+        ]
 
 
-def status(saved: SavedChat, last: Line | None, now: datetime) -> dict[str, Any]:
+def status(saved: SavedChat, recent: list[Line], now: datetime) -> dict[str, Any]:
     """Return everything about a chat but its messages and its secrets."""
-    channel, peer = saved.channel, saved.peer
+    channel, peer, last = saved.channel, saved.peer, recent[-1] if recent else None
     move = next_move(channel.status, saved.seat.role, last)
     return {
         "event": "status",

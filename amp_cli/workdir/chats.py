@@ -178,9 +178,13 @@ class ChatStore:
         """Return the messages above a seq, oldest first."""
         return self._lines("seq > ? ORDER BY seq", chat_id, after)
 
-    def last_line(self, chat_id: str, *, mine: bool = False) -> Line | None:
-        """Return the latest message, or with `mine`, our own latest."""
-        return next(iter(self._lines("mine >= ? ORDER BY seq DESC LIMIT 1", chat_id, mine)), None)
+    def latest_lines(self, chat_id: str, count: int) -> list[Line]:
+        """Return the last few messages, oldest first."""
+        return self._lines("1 ORDER BY seq DESC LIMIT ?", chat_id, count)[::-1]
+
+    def last_own_line(self, chat_id: str) -> Line | None:
+        """Return our own latest message."""
+        return next(iter(self._lines("mine ORDER BY seq DESC LIMIT 1", chat_id)), None)
 
     def _lines(self, where: str, *values: object) -> list[Line]:
         query = f"SELECT seq, author, mine, body FROM messages WHERE chat = ? AND {where}"

@@ -30,7 +30,7 @@ def test_a_refusal_is_never_retried_and_never_shows_the_token(link, respx_mock, 
 def test_a_redirect_is_not_followed(link, respx_mock):
     elsewhere = f"https://elsewhere.example/channels/{TOKEN}"
     route = respx_mock.get().respond(307, headers={"Location": elsewhere})
-    with pytest.raises(BrokerError, match="redirects to https://elsewhere.example/channels/<tok"):
+    with pytest.raises(BrokerError, match=r"redirects to https://elsewhere\S*/channels/<token>"):
         link.call("GET", "/", dict)
     assert route.call_count == 1
 
