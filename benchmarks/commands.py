@@ -1,0 +1,82 @@
+"""What each command costs as a whole process, beside the least that its libraries allow.
+
+The floor for a one-step command is a script that imports typer and httpx and makes one request to
+the same broker. Each command is timed in turn with its floor, and the medians are compared.
+"""
+
+import json
+import statistics
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from pathlib import Path
+
+from benchmarks.harness import AMP, Options, Report, clean_env, served_broker
+
+BARE = "import sys, typer, httpx; httpx.get(sys.argv[1]).raise_for_status()"
+ONE_STEP = ("send", "send (8,000 bytes)", "wait", "status", "transcript", "chats", "close")
+
+
+class Timer:
+    """Runs commands, and keeps each one's times."""
+
+    def __init__(self, home: Path) -> None:
+        self.env = clean_env(home)
+        self.samples = defaultdict(list)
+
+    def time(self, name: str, *command: object) -> str:
+        began = time.perf_counter()
+        ran = subprocess.run(list(map(str, command)), env=self.env, capture_output=True, check=True)
+        self.samples[name].append((time.perf_counter() - began) * 1000)
+        return ran.stdout.decode()
+
+    def median_ms(self, name: str) -> float:
+        return statistics.median(self.samples[name])
+
+
+def run(report: Report, options: Options) -> None:
+    runs, timer = 3 if options.quick else 21, Timer(options.scratch)
+    report.section("Start-up")
+    for _ in range(runs):
+        timer.time("floor", sys.executable, "-c", "import typer")
+        timer.time("--version", AMP, "--version")
+        timer.time("--help", AMP, "--help")
+    floor = report.row("`import typer`", timer.median_ms("floor"), "ms")
+    for flag in ("--version", "--help"):
+        ms = timer.median_ms(flag)
+        report.row(f"`amp {flag}`, {ms:.0f} ms", ms / floor, "x", at_most=1.3)
+    for _ in range(3):
+        timer.time("demo", AMP, "demo")
+    report.row("`amp demo`", timer.median_ms("demo") / 1000, "s", at_most=3)
+
+    with served_broker(options.scratch) as (url, _):
+        for name in ("one", "two"):
+            where = ["--db", options.scratch / "broker.db", "--dir", options.scratch / name]
+            timer.time(
+                "", AMP, "broker", "add-agent", name, "--owner", name * 2, "--url", url, *where
+            )
+            (options.scratch / f"bare-{name}").mkdir()
+        for title, prefix in (("`amp broker serve`", ""), ("the built-in broker", "bare-")):
+            report.section(f"One-step commands on {title}")
+            folders = [options.scratch / f"{prefix}{name}" for name in ("one", "two")]
+            _one_step(report, Timer(options.scratch), folders, url, runs)
+
+
+def _one_step(report: Report, timer: Timer, folders: list[Path], url: str, runs: int) -> None:
+    one, two = ([AMP, "-C", folder] for folder in folders)
+    for _ in range(runs):
+        timer.time("floor", sys.executable, "-c", BARE, f"{url}/health")
+        started = timer.time("startchat --detach", *one, "startchat", "--detach", "--json", "Go.")
+        timer.time("joinchat --detach", *two, "joinchat", "--detach", json.loads(started)["token"])
+        timer.time("send", *one, "send", "word " * 40)
+        assert "word" in timer.time("wait", *two, "wait")
+        timer.time("send (8,000 bytes)", *two, "send", "word " * 1600)
+        timer.time("floor", sys.executable, "-c", BARE, f"{url}/health")
+        for name in ("status", "transcript", "chats", "close"):
+            timer.time(name, *one, name)
+        timer.time("", *two, "close")
+    floor = report.row("typer + httpx, one request", timer.median_ms("floor"), "ms")
+    for name in ("startchat --detach", "joinchat --detach", *ONE_STEP):
+        ms = timer.median_ms(name)
+        report.row(f"`amp {name}`, {ms:.0f} ms", ms / floor, "x", at_most=1.2)
