@@ -159,9 +159,15 @@ class Accounts:
                 f"{len(found) or 'No'} agents match {which!r}.",
                 hint="Run `amp broker agents`, and give one agent's address or id.",
             )
+        agent = found[0]
         with self._db.transaction():
-            self.store.set_key_hash(found[0].id, None)
-        return found[0]
+            if not self.store.has_key(agent.id):
+                raise BadAccount(
+                    f"{agent.address} has no key of its own, so nothing changed.",
+                    hint="Any key of its owner acts for it. `amp broker agents` shows which exist.",
+                )
+            self.store.set_key_hash(agent.id, None)
+        return agent
 
     def owner(self, username: str) -> Owner:
         """Return an owner by name."""

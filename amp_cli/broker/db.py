@@ -3,13 +3,14 @@
 import sqlite3
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from threading import RLock
 from typing import Any
 
 from amp_cli.broker.schema import MIGRATIONS
 from amp_cli.database import connect, storage_errors
+from amp_cli.errors import ConfigError
 
 Row = tuple[Any, ...]
 
@@ -43,6 +44,12 @@ class Database(ABC):
     def close(self) -> None:
         """Release the connections."""
 
+    def start_listening(self) -> None:  # noqa: B027
+        """Have other processes' announcements reach the listeners, if the database sends them."""
+
+    def notice_other_processes(self) -> None:  # noqa: B027
+        """Look for other processes' changes, if the database does not send them."""
+
     def tell_listeners(self, channel_id: str | None) -> None:
         """Call every listener now."""
         for listener in tuple(self.listeners):
@@ -72,7 +79,7 @@ class Sqlite(Database):
     def transaction(self, *, durable: bool = True) -> Iterator[None]:
         with self._mutex:
             if self._db.in_transaction:
-                yield from self._block("SAVEPOINT part", "RELEASE part", "ROLLBACK TO part")
+                yield from self._block("SAVEPOINT p", "RELEASE p", "ROLLBACK TO p", "RELEASE p")
                 return
             if not durable:
                 self.run("PRAGMA synchronous = NORMAL")
@@ -85,7 +92,7 @@ class Sqlite(Database):
         for channel_id in announced:
             self.tell_listeners(channel_id)
 
-    def _block(self, begin: str, commit: str, rollback: str) -> Iterator[None]:
+    def _block(self, begin: str, commit: str, *rollback: str) -> Iterator[None]:
         self.run(begin)
         try:
             yield
@@ -93,7 +100,8 @@ class Sqlite(Database):
         except BaseException:
             # After some failures, such as a full disk, SQLite has already rolled back.
             if self._db.in_transaction:
-                self.run(rollback)
+                for statement in rollback:
+                    self.run(statement)
             raise
 
     def lock(self, name: str) -> None:
@@ -112,6 +120,40 @@ class Sqlite(Database):
     def close(self) -> None:
         with self._mutex:
             self._db.close()
+
+
+def open_database(location: str) -> Database:
+    """Open a `postgresql://` URL, or else the SQLite file at this path."""
+    if location.startswith(("postgresql://", "postgres://")):
+        try:
+            from amp_cli.broker.postgres import Postgres
+        except ImportError as error:
+            raise ConfigError(
+                "PostgreSQL needs the psycopg package, which is not installed.",
+                hint="Install amp with its `postgres` extra: amp-chat[postgres].",
+            ) from error
+        return Postgres(location)
+    if "://" in location:
+        raise ConfigError(
+            "The broker cannot use this kind of database URL.",
+            hint="Give --db the path of a SQLite file, or a postgresql:// URL.",
+        )
+    path = Path(location).expanduser().absolute()
+    _refuse_foreign_file(path)
+    return Sqlite(path)
+
+
+def _refuse_foreign_file(path: Path) -> None:
+    # Migrating would add our tables to, say, the stock broker's database.
+    with storage_errors(path):
+        if not path.exists():
+            return
+        with closing(sqlite3.connect(path)) as db:
+            names = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
+    if names and "open_channels" not in names:
+        raise ConfigError(
+            f"{path} is not the database of an amp broker.", hint="Give --db a new file's path."
+        )
 
 
 def _in_memory() -> sqlite3.Connection:

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from amp_cli.broker.accounts import Credentials
+from amp_cli.broker.refusal import BadAccount
 from amp_cli.database import storage_errors
 
 AGENT_FILE = "AGENT.md"
@@ -26,15 +27,37 @@ def agent_md(
     return f"{text}\n{system_prompt}\n" if system_prompt else text
 
 
+def check_room(folder: Path) -> None:
+    """Refuse a folder whose files a new identity would replace."""
+    for name in (AGENT_FILE, KEY_FILE):
+        if os.path.lexists(folder / name):
+            raise BadAccount(
+                f"{folder / name} already exists, and amp overwrites nothing.",
+                hint=f"Give --dir another folder, or move its {AGENT_FILE} and {KEY_FILE} aside.",
+            )
+
+
 def write_workdir(folder: Path, url: str, agent: Credentials) -> None:
-    """Write AGENT.md, and add the key to .env. A new .env is private."""
+    """Write AGENT.md, and the key in a private .env."""
     name = agent.address.partition("@")[0]
     with storage_errors(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        text = agent_md(url, agent.agent_id, agent.address, name)
-        (folder / AGENT_FILE).write_bytes(text.encode())
         with open(folder / KEY_FILE, "wb", opener=_private) as file:
             file.write(f"AMP_API_KEY={agent.api_key}\n".encode())
+        text = agent_md(url, agent.agent_id, agent.address, name)
+        (folder / AGENT_FILE).write_bytes(text.encode())
+
+
+def hide_key_from_git(folder: Path) -> None:
+    """List .env in the folder's .gitignore."""
+    ignore = folder / ".gitignore"
+    with storage_errors(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        before = ignore.read_bytes() if ignore.exists() else b""
+        if KEY_FILE.encode() not in before.splitlines():
+            gap = "\n" if before and not before.endswith(b"\n") else ""
+            with ignore.open("ab") as file:
+                file.write(f"{gap}{KEY_FILE}\n".encode())
 
 
 def _private(path: str, flags: int) -> int:

@@ -8,6 +8,7 @@ from amp_cli.database import Migrations
 
 MIGRATIONS: Migrations = [
     [
+        "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
         """CREATE TABLE owners (
             username TEXT PRIMARY KEY,
             id TEXT NOT NULL,

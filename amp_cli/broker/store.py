@@ -19,6 +19,21 @@ _CHANNELS = """
 _CHANNEL_BY_TOKEN = f"{_CHANNELS} WHERE c.token = ? ORDER BY s.position"
 
 
+def served_url(db: Database) -> str | None:
+    """Return where this database was last served."""
+    rows = db.run("SELECT value FROM settings WHERE name = 'url'")
+    return rows[0][0] if rows else None
+
+
+def save_served_url(db: Database, url: str) -> None:
+    """Remember where this database is served, for the workdirs that are made from it."""
+    db.run(
+        """INSERT INTO settings (name, value) VALUES ('url', ?)
+           ON CONFLICT (name) DO UPDATE SET value = excluded.value""",
+        url,
+    )
+
+
 class ChannelStore:
     """Channels, seats and messages."""
 

@@ -47,15 +47,16 @@ def _member(seat: Seat, polled_at: float | None, read_seq: int) -> wire.Member:
 
 def messages(state: ChannelState, turns: list[Turn], *, html: bool) -> tuple[wire.Message, ...]:
     """Show messages, with `body_html` left empty unless it is wanted."""
+    rendered = markdown.render_all([turn.body for turn in turns]) if html else [""] * len(turns)
     return tuple(
         wire.Message(
             seq=turn.seq,
             from_agent=state.seats[turn.position].address,
             body=turn.body,
-            body_html=markdown.render(turn.body) if html else "",
+            body_html=body_html,
             created_at=_time(turn.created_at),
         )
-        for turn in turns
+        for turn, body_html in zip(turns, rendered, strict=True)
     )
 
 
@@ -87,8 +88,12 @@ def agent(record: Agent) -> dict[str, object]:
     }
 
 
-def mail(notice: Notice) -> dict[str, object]:
-    """Show a notice as the stock broker's Mail, with the channel's id added."""
+def mail(notices: list[Notice]) -> list[dict[str, object]]:
+    """Show notices as the stock broker's Mail, with the channel's id added."""
+    return list(map(_mail, notices, markdown.render_all([notice.body for notice in notices])))
+
+
+def _mail(notice: Notice, body_html: str) -> dict[str, object]:
     return {
         "id": notice.id,
         "thread_id": notice.id,
@@ -98,7 +103,7 @@ def mail(notice: Notice) -> dict[str, object]:
         "action": "send",
         "subject": notice.subject,
         "body": notice.body,
-        "body_html": markdown.render(notice.body),
+        "body_html": body_html,
         "attachments": [],
         "is_read": notice.is_read,
         "parent_id": None,

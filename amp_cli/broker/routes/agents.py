@@ -80,12 +80,12 @@ def inbox(broker: Services, request: Request, address: str) -> Response:
     agent = broker.accounts.acting_as(caller, query.agent_id)
     notices = broker.notices.inbox(agent, address, read_too=query.all)
     if query.page is None:
-        return reply([views.mail(notice) for notice in reversed(notices)])
+        return reply(views.mail(notices[::-1]))
     pages = max(1, math.ceil(len(notices) / query.page_size))
     start = (query.page - 1) * query.page_size
     return reply(
         {
-            "messages": [views.mail(notice) for notice in notices[start : start + query.page_size]],
+            "messages": views.mail(notices[start : start + query.page_size]),
             "total": len(notices),
             "page": query.page,
             "page_size": query.page_size,
@@ -96,4 +96,4 @@ def inbox(broker: Services, request: Request, address: str) -> Response:
 
 def mark(broker: Services, request: Request, notice_id: str, state: str) -> Response:
     notice = broker.notices.mark(_owner(broker, request), notice_id, is_read=state == "read")
-    return reply(views.mail(notice))
+    return reply(views.mail([notice])[0])

@@ -82,7 +82,7 @@ def me(broker: Services, request: Request) -> Response:
 
 
 def notices(broker: Services, request: Request) -> Response:
-    return reply([views.mail(each) for each in broker.notices.of_owner(_owner(broker, request))])
+    return reply(views.mail(broker.notices.of_owner(_owner(broker, request))))
 
 
 def list_channels(broker: Services, request: Request) -> Response:

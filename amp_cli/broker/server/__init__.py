@@ -1,0 +1,1 @@
+"""The broker over HTTP. Only `amp broker serve` imports this package."""

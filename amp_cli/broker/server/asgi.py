@@ -1,0 +1,162 @@
+"""The broker as an ASGI app. A held poll costs an event and a timer, never a thread."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+
+from starlette.types import Receive, Scope, Send
+
+from amp_cli.broker import limits
+from amp_cli.broker.app import Call, match
+from amp_cli.broker.db import Database, Sqlite
+from amp_cli.broker.exchange import Hold, Request, Response, parse_query, refuse
+from amp_cli.broker.refusal import Refusal
+from amp_cli.broker.routes import Work
+from amp_cli.broker.server import pages
+from amp_cli.broker.server.runners import SqliteRunner, ThreadRunner
+from amp_cli.broker.server.waiters import Waiters
+from amp_cli.broker.services import Services
+from amp_cli.clock import Clock
+from amp_cli.errors import StorageError
+
+HOUSEKEEPING_SECONDS = 0.5
+
+_HEADERS = [
+    (b"content-type", b"application/json"),
+    (b"cache-control", b"no-store"),
+    (b"x-content-type-options", b"nosniff"),
+]
+_UNAVAILABLE = refuse(Refusal(503, "The broker cannot reach its database", retry_after_seconds=1))
+
+_log = logging.getLogger("amp.broker")
+
+
+class BrokerApp:
+    """Serves HTTP requests inside `async with app.running()`."""
+
+    def __init__(self, db: Database, public_url: str | None) -> None:
+        self._db = db
+        self._public_url = public_url
+        self._broker = Services(db, Clock())
+        self._runner = SqliteRunner(db) if isinstance(db, Sqlite) else ThreadRunner()
+        self._waiters = Waiters()
+        self._holding = True
+        self._failure: str | None = None
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Hear of changes and store presence while the block runs."""
+        loop = asyncio.get_running_loop()
+
+        def listener(channel_id: str | None) -> None:
+            loop.call_soon_threadsafe(self._waiters.wake, channel_id)
+
+        self._db.listeners.add(listener)
+        self._db.start_listening()
+        housekeeping = asyncio.create_task(self._keep_house())
+        try:
+            yield
+        finally:
+            housekeeping.cancel()
+            self._db.listeners.discard(listener)
+            self._runner.close()
+            self._broker.channels.presence.flush()
+
+    def stop_holding(self) -> None:
+        """Answer every held poll now, and hold no more, so that the server can stop."""
+        self._holding = False
+        self._waiters.wake(None)
+
+    async def _keep_house(self) -> None:
+        while True:
+            await asyncio.sleep(HOUSEKEEPING_SECONDS)
+            if self._failure:
+                _log.error(self._failure)  # here, so that an outage logs no line for each request
+                self._failure = None
+            # As a READ, since presence commits by itself and has no place in a durable batch.
+            await self._runner.run(Work.READ, self._broker.channels.presence.flush)
+            with suppress(StorageError):
+                self._db.notice_other_processes()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if pages.is_page(scope["path"]):
+            await pages.serve_page(scope, receive, send)
+            return
+        try:
+            response = await self._answer(scope, receive)
+        except StorageError as error:
+            self._failure = error.message
+            response = _UNAVAILABLE
+        if response is None:
+            return  # the client has left
+        headers = [*_HEADERS, (b"content-length", b"%d" % len(response.body))]
+        headers += [(name.encode(), value.encode()) for name, value in response.headers]
+        await send({"type": "http.response.start", "status": response.status, "headers": headers})
+        await send({"type": "http.response.body", "body": response.body})
+
+    async def _answer(self, scope: Scope, receive: Receive) -> Response | None:
+        body = await _read_body(receive)
+        if body is None:
+            return None
+        call = match(self._request(scope, body))
+        if not isinstance(call, Call):
+            return call
+        wakes = self._waiters.wakes
+        outcome = await self._runner.run(call.route.work, partial(call.run, self._broker))
+        if isinstance(outcome, Hold):
+            return await self._hold(outcome, receive, look_again=wakes != self._waiters.wakes)
+        return outcome
+
+    def _request(self, scope: Scope, body: bytes) -> Request:
+        headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
+        return Request(
+            scope["method"],
+            scope["path"],
+            parse_query(scope["query_string"]),
+            headers,
+            body,
+            client=scope["client"][0] if scope["client"] else "",
+            origin=self._public_url or f"{scope['scheme']}://{headers.get('host', 'localhost')}",
+        )
+
+    async def _hold(self, hold: Hold, receive: Receive, *, look_again: bool) -> Response | None:
+        # Past a limit the poll is answered at once, as the stock broker would, and chats go on.
+        final = not (self._holding and self._waiters.has_room(hold.channel_id))
+        with self._waiters.waiting(hold.channel_id) as woken:
+
+            def time_up() -> None:
+                nonlocal final
+                final = True
+                woken.set()
+
+            timer = asyncio.get_running_loop().call_later(hold.seconds, time_up)
+            left = asyncio.ensure_future(receive())  # the body is read, so this is a disconnect
+            left.add_done_callback(lambda _: woken.set())
+            if final or look_again:
+                woken.set()
+            try:
+                while True:
+                    await woken.wait()
+                    woken.clear()
+                    if left.done():
+                        return None
+                    look = partial(hold.look, final or not self._holding)
+                    if isinstance(outcome := await self._runner.run(Work.READ, look), Response):
+                        return outcome
+            finally:
+                timer.cancel()
+                left.cancel()
+
+
+async def _read_body(receive: Receive) -> bytes | None:
+    """Return the body, or enough of it to show that it is too large. None if the client left."""
+    body = bytearray()
+    while True:
+        message = await receive()
+        if message["type"] != "http.request":
+            return None
+        body += message.get("body", b"")
+        if not message.get("more_body") or len(body) > limits.MAX_REQUEST_BYTES:
+            return bytes(body)

@@ -1,0 +1,55 @@
+"""The console's static files. None of them depends on who asks, or on the token in the URL."""
+
+from pathlib import Path
+
+from starlette.applications import Starlette
+from starlette.datastructures import MutableHeaders
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import Message, Receive, Scope, Send
+
+_FOLDER = Path(__file__).parent.parent / "console"
+
+_HEADERS = {
+    "content-security-policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    ),
+    "referrer-policy": "no-referrer",
+    "cache-control": "no-store",
+    "x-content-type-options": "nosniff",
+    "x-robots-tag": "noindex",
+}
+
+_files = StaticFiles(directory=_FOLDER, check_dir=False)
+
+
+async def _index(request: Request) -> Response:
+    return await _files.get_response("index.html", request.scope)
+
+
+async def _invite(request: Request) -> Response:
+    return await _files.get_response("invite.html", request.scope)
+
+
+_app = Starlette(
+    routes=[Route("/", _index), Route("/j/{token}", _invite), Mount("/console", _files)]
+)
+
+
+def is_page(path: str) -> bool:
+    """Say whether this path is the console's rather than the protocol's."""
+    return path == "/" or path.startswith(("/j/", "/console/"))
+
+
+async def serve_page(scope: Scope, receive: Receive, send: Send) -> None:
+    """Answer a request for a page or one of its assets."""
+
+    async def send_guarded(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            MutableHeaders(scope=message).update(_HEADERS)
+        await send(message)
+
+    await _app(scope, receive, send_guarded)
