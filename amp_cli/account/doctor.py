@@ -21,11 +21,10 @@ from amp_cli.chat.link import Link, Patience
 from amp_cli.chat.refusals import HttpRefusal
 from amp_cli.errors import AmpError, BrokerError, Exit
 from amp_cli.protocol.text import one_line
+from amp_cli.skills.command import is_this_program, own_command
 from amp_cli.workdir.folders import STATE_FOLDER, data_folder
 from amp_cli.workdir.identity import Identity, Workdir, read_workdir
 from amp_cli.workdir.source import is_broker_key
-
-_LAUNCHER_BYTES = 1024 * 1024
 
 
 @dataclass(frozen=True)
@@ -182,19 +181,8 @@ def _is_shared(path: Path) -> bool:
 
 def _command() -> Finding:
     found = shutil.which("amp")
-    if found and _is_ours(found):
+    if is_this_program("amp"):
         return Finding("command", "ok", f"`amp` is {found}.")
     detail = f"`amp` on PATH is another program, {found}." if found else "`amp` is not on PATH."
-    if (other := shutil.which("amp-chat")) and _is_ours(other):
-        return Finding("command", "warn", detail, "Type `amp-chat` wherever the docs say `amp`.")
-    fix = "Put this program's folder first on PATH: `uv tool update-shell` or `pipx ensurepath`."
+    fix = f"Type `{own_command()}` wherever the docs say `amp`, or put its folder first on PATH."
     return Finding("command", "warn", detail, fix)
-
-
-def _is_ours(program: str) -> bool:
-    """A launcher that an installer made names the package it starts. It is read, never run."""
-    try:
-        with Path(program).open("rb") as file:
-            return b"amp_cli.cli" in file.read(_LAUNCHER_BYTES)
-    except OSError:
-        return False

@@ -23,7 +23,7 @@ from amp_cli.chat.refusals import Trouble
 from amp_cli.errors import BadKey, ChannelClosed, Refused
 from amp_cli.protocol.text import one_line
 from amp_cli.protocol.token import hide_tokens
-from amp_cli.protocol.wire import Channel, Polled
+from amp_cli.protocol.wire import Channel, Message, Polled
 from amp_cli.workdir.chats import ChatStore, Seat
 from amp_cli.workdir.identity import Workdir, read_workdir
 
@@ -32,6 +32,7 @@ T = TypeVar("T")
 SHORT_ID_CHARS = 8
 MIN_ID_CHARS = 4
 POLL_SECONDS = 5.0
+UNREADABLE = "[amp: the broker fails when asked for this message.]"
 _ORDER = ("pending_human", "open", "closed")
 _PAST_ALL_MESSAGES = 2**31 - 1
 
@@ -74,25 +75,26 @@ class Operator:
         found = [channel for channel in self.channels() if channel.status in statuses]
         return self._only(found, "that is paused" if paused else "that is open or paused")
 
-    def follow(self, channel: Channel, poll_seconds: float = POLL_SECONDS) -> Iterator[Polled]:
+    def follow(self, channel: Channel) -> Iterator[Polled]:
         """Yield the history, then what each poll brings, until the channel closes."""
         patience = self.link.patience
-        seq, wait_seconds, quick_until = 0, 0.0, patience.clock.now()
-        while True:
-            began, before = patience.clock.now(), channel
-            polled = self._poll(channel, seq, wait_seconds)
-            channel, wait_seconds = polled.channel, poll_seconds
+        quick_until = patience.clock.now()
+        history = self._poll(channel, 0, 0)
+        yield history
+        channel, seq = history.channel, max((one.seq for one in history.messages), default=0)
+        while channel.status != "closed":
+            began = patience.clock.now()
+            polled = self._poll(channel, seq, POLL_SECONDS)
             fresh = tuple(message for message in polled.messages if message.seq > seq)
-            yield Polled(channel=channel, messages=fresh)
+            yield Polled(channel=polled.channel, messages=fresh)
             if fresh:
                 seq = fresh[-1].seq
-                quick_until = patience.clock.now() + timedelta(seconds=poll_seconds)
-            if channel.status == "closed" and (seq >= channel.turn_count or not fresh):
-                return
-            if not fresh and _state(channel) == _state(before):
+                quick_until = patience.clock.now() + timedelta(seconds=POLL_SECONDS)
+            elif _state(polled.channel) == _state(channel):
                 # A broker that held the poll has used up the gap already.
-                gap = poll_seconds / QUICK_LOOKS if began < quick_until else poll_seconds
+                gap = POLL_SECONDS / QUICK_LOOKS if began < quick_until else POLL_SECONDS
                 patience.sleep(min(gap, gap - (patience.clock.now() - began).total_seconds()))
+            channel = polled.channel
 
     def continue_(
         self, channel: Channel, turns: int | None = None, minutes: int | None = None
@@ -153,7 +155,31 @@ class Operator:
         return found[0]
 
     def _poll(self, seen: Channel, since_seq: int, wait_seconds: float) -> Polled:
-        return self.link.patience.persist(lambda: self._read(seen, since_seq, wait_seconds))
+        def attempt() -> Polled:
+            return self._try_read(seen, since_seq, wait_seconds) or self._salvage(seen, since_seq)
+
+        return self.link.patience.persist(attempt)
+
+    def _try_read(self, seen: Channel, since_seq: int, wait_seconds: float = 0) -> Polled | None:
+        """The stock broker stores some Markdown that then fails every read which covers it."""
+        try:
+            return self._read(seen, since_seq, wait_seconds)
+        except Trouble as trouble:
+            if trouble.status == 500 and not seen.idempotent:
+                return None
+            raise
+
+    def _salvage(self, seen: Channel, since_seq: int) -> Polled:
+        """Return the longest tail that can be read, after stand-ins for what cannot."""
+        polled = self._read(seen, _PAST_ALL_MESSAGES)
+        lost = polled.channel.turn_count
+        while lost > since_seq and (longer := self._try_read(seen, lost - 1)):
+            polled, lost = longer, lost - 1
+        stand_ins = (
+            Message(seq=seq, from_agent="unknown", body=UNREADABLE, created_at=seen.created_at)
+            for seq in range(since_seq + 1, lost + 1)
+        )
+        return Polled(channel=polled.channel, messages=(*stand_ins, *polled.messages))
 
     def _read(self, seen: Channel, since_seq: int, wait_seconds: float = 0) -> Polled:
         query = {

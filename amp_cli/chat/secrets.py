@@ -66,7 +66,7 @@ _SHAPES = (
     (
         "a Discord bot token",
         (".",),
-        _START + r"[MNO][TjzD][\w-]{22,26}\.[\w-]{6}\.[\w-]{27,}",
+        r"[MNO](?:(?<![\w-].)|(?<=\\[nrt].))[TjzD][\w-]{22,26}\.[\w-]{6}\.[\w-]{27,}",
     ),
 )
 _FILLER = ("xxxxxxxx", "your-", "your_")

@@ -13,7 +13,7 @@ _FAMILIES = (
     ("AMP_BROKER_URL", "AMP_AGENT_ID", "AMP_AGENT_ADDRESS", "AMP_API_KEY"),
     tuple(f"AGENT_MAILER_{name}" for name in ("BROKER_URL", "AGENT_ID", "ADDRESS", "API_KEY")),
 )
-KEY_VARIABLES = tuple(family[-1] for family in _FAMILIES)
+KEY_VARIABLES = (*(family[-1] for family in _FAMILIES), "DISCORD_BOT_TOKEN")
 
 MIN_SECRET_CHARS = 6
 _SECRET_WORDS = ("KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIALS")
@@ -30,6 +30,7 @@ _STOCK_VALUES = {
     *("postgres", "mysql", "redis", "root", "admin", "guest", "user", "test", "default"),
     *("enabled", "disabled", "required", "optional", "ollama", "lm-studio", "not-needed"),
     *("redacted", "placeholder", "mypassword", "mysecretpassword", "development", "x-oauth-basic"),
+    "tiger",  # of scott:tiger, in database manuals
 }
 # Digits and then punctuation are a port, and the @ belongs to whatever follows the URL.
 _URL_PASSWORD = r"""://[^\s/:@"'\[]{0,200}:(?!\d+[?#,;)])([^\s/@"'`]{1,200})@[\w\[]"""

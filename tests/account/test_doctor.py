@@ -1,8 +1,11 @@
 import subprocess
+import sys
 
 import pytest
 
 from amp_cli.testing import DroppedRequest, Status
+
+LAUNCHER = f"{sys.executable} -c 'from amp_cli.cli import main'"
 
 
 @pytest.fixture
@@ -105,7 +108,7 @@ def test_another_program_called_amp_is_noticed(doctor, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     assert "not on PATH" in doctor("command")[1]
     program(tmp_path, "amp")
-    program(tmp_path, "amp-chat", "from amp_cli.cli import main")
+    program(tmp_path, "amp-chat", LAUNCHER)
     assert "another program" in doctor("command")[1] and "`amp-chat`" in doctor("command")[1]
-    program(tmp_path, "amp", "from amp_cli.cli import main")
+    program(tmp_path, "amp", LAUNCHER)
     assert doctor("command")[1].startswith("ok")

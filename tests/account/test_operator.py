@@ -3,7 +3,9 @@ import stat
 import httpx
 import pytest
 
-from amp_cli.testing import LostResponse
+from amp_cli.account import logins
+from amp_cli.account.operator import UNREADABLE
+from amp_cli.testing import LostResponse, Status
 from amp_cli.workdir.folders import data_folder
 
 PASSWORD = " correct horse "
@@ -31,14 +33,18 @@ class Chat:
 
 @pytest.fixture
 def agent(broker, workdir):
-    agent = broker.workdir(workdir, "scout", "maria")
-    broker.set_password("maria", PASSWORD)
-    return agent
+    return broker.workdir(workdir, "scout", "maria")
 
 
 @pytest.fixture
-def chat(broker, agent, amp):
-    assert amp("login", "-u", "maria", stdin=PASSWORD + "\r\n").status == 0
+def password(broker, agent):
+    broker.set_password("maria", PASSWORD)
+
+
+@pytest.fixture
+def chat(broker, agent):
+    session = broker.operator_session("maria")  # checking a password is slow on purpose
+    logins._save(logins.Login(broker_url=broker.url, username="maria", token=session))
     return lambda prompt="Plan it", turns=0: Chat(broker, agent, prompt, turns)
 
 
@@ -48,13 +54,14 @@ def test_an_agents_key_is_not_a_login(amp, agent, broker):
     assert not broker.requests
 
 
-def test_a_wrong_password_saves_nothing(amp, agent):
+def test_a_wrong_password_saves_nothing(amp, password):
     done = amp("login", "-u", "maria", stdin="wrong horse")
     assert done.status == 5 and "username and password" in done.err
     assert not data_folder().exists()
 
 
-def test_a_login_is_private_and_for_one_broker(amp, chat):
+def test_a_login_is_private_and_for_one_broker(amp, password):
+    assert amp("login", "-u", "maria", stdin=PASSWORD + "\r\n").status == 0
     (file,) = (data_folder() / "logins").iterdir()
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
     assert PASSWORD.strip() not in file.read_text()
@@ -75,7 +82,7 @@ def test_an_expired_or_damaged_login_says_to_log_in_again(amp, chat, broker):
     assert "amp login" in amp("watch").err
 
 
-def test_a_password_does_not_cross_plain_http_unasked(amp, agent, broker):
+def test_a_password_does_not_cross_plain_http_unasked(amp, password, broker):
     login = ("login", "--broker", "http://chat.example", "-u", "maria")
     assert amp(*login, stdin=PASSWORD).status == 2 and not broker.requests
     assert amp(*login, "--allow-http", stdin=PASSWORD).status == 0
@@ -106,17 +113,45 @@ def test_the_only_live_chat_is_followed_until_it_closes(amp, chat, broker):
     assert live.token not in done.out
 
 
+@pytest.mark.parametrize("broker", ["bundled"], indirect=True)
+def test_the_bundled_broker_tells_at_once(amp, chat, broker):
+    live, began = chat(), broker.clock.now()
+    broker.clock.call_later(1, lambda: live.act("close"))
+    assert amp("watch").status == 0
+    assert (broker.clock.now() - began).total_seconds() == 1
+
+
 def test_a_quiet_chat_costs_one_request_every_five_seconds(amp, chat, broker):
     live = chat()
     broker.clock.call_later(59, lambda: live.act("close"))
     amp("watch", live.id)
-    assert 12 <= sum(request.route == "admin_poll" for request in broker.requests) <= 13
+    assert 12 <= sum(request.route == "admin_poll" for request in broker.requests) <= 14
 
 
 def test_a_pause_ends_a_piped_watch_after_the_last_message(amp, chat):
     done = amp("watch", chat(turns=10).id)
     assert done.status == 3
     assert done.out.endswith("| Turn 10\n") and "Close or Continue" in done.err
+
+
+def test_a_passing_fault_loses_no_message(amp, chat, broker):
+    paused = chat(turns=10)
+    broker.inject(Status(500), on="admin_poll")
+    events = amp("watch", paused.id, "--json").events[1:-1]
+    assert [event["body"] for event in events] == [f"Turn {turn}" for turn in range(1, 11)]
+
+
+@pytest.mark.parametrize("broker", ["stock"], indirect=True)
+def test_a_message_that_breaks_the_stock_broker_is_stepped_over(amp, chat, broker, monkeypatch):
+    paused, handle = chat(turns=10), broker.transport.handle_request
+
+    def failing_on_the_second(request):
+        covers_it = request.url.params.get("since_seq") in ("0", "1")
+        return httpx.Response(500) if covers_it else handle(request)
+
+    monkeypatch.setattr(broker.transport, "handle_request", failing_on_the_second)
+    events = amp("watch", paused.id, "--json").events[1:4]
+    assert [event["body"] for event in events] == [UNREADABLE, UNREADABLE, "Turn 3"]
 
 
 def test_stay_watches_through_a_pause(amp, chat, broker):

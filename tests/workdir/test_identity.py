@@ -167,6 +167,11 @@ def test_an_inherited_key_is_a_secret_under_any_name(workdir, inherit):
     assert read_workdir(workdir).secrets == {"BACKUP in the environment": KEY}
 
 
+def test_an_inherited_discord_token_is_a_secret(workdir, inherit):
+    inherit(DISCORD_BOT_TOKEN="made.up.token")
+    assert list(read_workdir(workdir).secrets.values()) == ["made.up.token"]
+
+
 def test_the_example_files_work_once_the_key_is_filled_in(workdir):
     env = (ROOT / ".env.example").read_text()
     assert read(workdir, {".env": env}).identity() is None
