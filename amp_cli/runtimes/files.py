@@ -155,7 +155,12 @@ class Files:
             folders[:] = sorted(
                 name for name in folders if name not in _NOT_SEARCHED and self._shared(here / name)
             )
-            yield from filter(self._shared, (here / name for name in sorted(files)))
+            for name in sorted(files):
+                path = here / name
+                # Its folder has passed, so only a file that is special in itself needs judging.
+                special = _PRIVATE.fullmatch(name) or path in self.hidden or path.is_symlink()
+                if not special or self._shared(path):
+                    yield path
 
     def _shared(self, path: Path) -> bool:
         """Say whether both the path as written and the place it leads to may be seen."""
