@@ -85,9 +85,7 @@ def brief(store: Store, job: Job) -> Turn:
 
 def _own_history(store: Store, agent: str, trigger: Message) -> Iterable[Message]:
     yield trigger
-    query = "SELECT message FROM heard WHERE agent = ? ORDER BY id DESC LIMIT ?"
-    for (id,) in store.sql(query, agent, MAX_HISTORY_MESSAGES - 1).fetchall():
-        yield store.message(id)
+    yield from store.heard(agent, MAX_HISTORY_MESSAGES - 1)
 
 
 def _group_history(

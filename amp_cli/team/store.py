@@ -230,6 +230,12 @@ class Store:
         """Return the message with this id."""
         return self.messages("id = ?", id)[0]
 
+    def heard(self, agent: str, limit: int) -> list[Message]:
+        """Return the end of an agent's own conversation, newest first."""
+        query = """SELECT messages.* FROM heard JOIN messages ON messages.id = message
+            WHERE agent = ? ORDER BY heard.id DESC LIMIT ?"""
+        return [_message(*row) for row in self.sql(query, agent, limit)]
+
     def attachments(self, message: int) -> list[Attachment]:
         """Return a message's files."""
         rows = self.sql("SELECT name, text FROM attachments WHERE message = ?", message)
