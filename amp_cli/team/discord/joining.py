@@ -138,7 +138,7 @@ def _role(guild: discord.Guild, entry: str) -> discord.Role | None:
     if len(found) > 1:
         raise UsageError(
             f"Several roles are named {quoted(entry)}.",
-            hint=f"Give one of their ids: {', '.join(str(role.id) for role in found)}.",
+            hint=f"Give one of their ids: {', '.join(sorted(str(role.id) for role in found))}.",
         )
     return found[0] if found else None
 

@@ -105,11 +105,11 @@ class _Lane:
             await self._post(webhook, message, home)
             return
         thread = await to_thread(self._server.team.channel, message.channel)
+        id = int(thread.outside_id or 0)
         try:
-            if id := int(thread.outside_id or 0):
-                await self._post(webhook, message, id)
-            elif not message.closes:
+            if not (id or message.closes):
                 id = await self._open(thread, home)
+            if id:
                 await self._post(webhook, message, id)
         except discord.HTTPException as error:
             if not is_refusal(error) or error.code == UNKNOWN_WEBHOOK:
@@ -117,6 +117,8 @@ class _Lane:
             self._server.report(
                 f"No thread in #{self.name}: {reason(error)}. The answer goes in the channel."
             )
+            if id:
+                await self._close(id)
             await self._save(message.id, 0)
             await self._server.link(thread.id, None)
             id = 0
@@ -170,8 +172,7 @@ class _Lane:
         for part in parts[self._parts :]:
             posted = await self._lost_post(webhook, place) if self._in_doubt else None
             self._in_doubt = False
-            posted = posted or await self._send(webhook, place, message.author.shown, part)
-            self._newest = posted or self._newest
+            self._newest = posted or await self._send(webhook, place, message.author.shown, part)
             await self._save(message.id, self._parts + 1)
 
     async def _lost_post(self, webhook: discord.Webhook, place: int) -> int | None:
@@ -183,7 +184,7 @@ class _Lane:
                 return post.id
         return None
 
-    async def _send(self, webhook: discord.Webhook, place: int, name: str, text: str) -> int | None:
+    async def _send(self, webhook: discord.Webhook, place: int, name: str, text: str) -> int:
         """Post one part. What Discord will never take must not hold up the channel for good."""
         thread = discord.utils.MISSING if place == webhook.channel_id else discord.Object(place)
 
@@ -194,17 +195,16 @@ class _Lane:
             )
             return post.id
 
-        for username in (name, AMP):  # some names are refused, such as "everyone"
-            try:
-                return await send(username, text)
-            except discord.HTTPException as error:
-                if error.status != 400:
-                    raise
-                why = reason(error)
-        self._server.report(f"Not posted in #{self.name}: {why}. {name} wrote:\n{text}")
         try:
-            return await send(AMP, f"{why} to a post by {name}. The bot's terminal shows it.")
+            return await send(name, text)
         except discord.HTTPException as error:
-            if error.status != 400 or thread:
+            if error.status != 400:
                 raise
-        return None
+        try:
+            return await send(AMP, text)  # some names are refused, such as "everyone"
+        except discord.HTTPException as error:
+            if error.status != 400 or thread:  # a thread's post falls back on the channel
+                raise
+            why = reason(error)
+        self._server.report(f"Not posted in #{self.name}: {why}. {name} wrote:\n{text}")
+        return await send(AMP, "Discord refused a post. The bot's terminal shows it, and why.")

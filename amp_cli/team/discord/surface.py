@@ -109,7 +109,7 @@ class Surface:
                 self._inbox.arrive(message)
             case "connect", _:  # a new session, whereas a resumed one replays what it missed
                 self._inbox.doubt()
-            case "guild_available", [guild] if guild.id == here:
+            case "guild_available" | "guild_join", [guild] if guild.id == here:
                 self._available.set()
                 self._inbox.catch_up()
                 self._arrange()
@@ -126,9 +126,10 @@ class Surface:
         runner = Runner(
             server.team, fire_schedules=True, on_change=self._wake, reader=self._read, load=load
         )
+        earlier = await to_thread(server.team.cursor)  # before any turn can end
         stack.enter_context(runner)
         try:
-            await self._move_in()
+            await self._move_in(earlier)
             outbox = Outbox(server, self._chores, await server.recall("posted"))
             while not self._removed:
                 self._changed.clear()
@@ -144,15 +145,14 @@ class Surface:
             hint=f"Invite it again: {self._invite}",
         )
 
-    async def _move_in(self) -> None:
+    async def _move_in(self, earlier: int) -> None:
         """Start afresh in a server that is new to the team. Earlier messages are not posted."""
         server = self._server
         if await server.recall("server") != server.guild.id:
             layout = await to_thread(server.team.layout)
             for channel in (*layout.channels.values(), *layout.threads):
                 await server.link(channel.id, None)
-            posted = await to_thread(server.team.cursor)
-            fresh = {"posted": posted, "categories": {}, "deleted": [], "making": None}
+            fresh = {"posted": earlier, "categories": {}, "deleted": [], "making": None}
             for key, value in {**fresh, "server": server.guild.id}.items():
                 await server.remember(key, value)
 

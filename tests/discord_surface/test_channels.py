@@ -1,0 +1,243 @@
+"""The server's layout and privacy, through failures, restarts and changes made by hand."""
+
+import math
+
+import pytest
+
+from amp_cli.team.model import Tier
+from tests.discord_surface.bot import until
+from tests.discord_surface.world import CATEGORY, INVITED, VIEW
+
+CREATE = "POST /guilds/.*/channels"
+
+
+def many(team, names, **more):
+    for name in names:
+        team.call("agent_create", {"name": name, "display_name": name, "prompt": "Help.", **more})
+    return names
+
+
+def arrange(driver, **categories):
+    wanted = [{"category": c.replace("_", "-"), "channels": n} for c, n in categories.items()]
+    driver.team.call("channel_arrange", {"categories": wanted})
+
+
+def viewers(standin):
+    """Return each different audience among the server's channels and categories."""
+    with standin as world:
+        return {frozenset(world.viewers(channel)) for channel in world.channels.values()}
+
+
+def writes(standin):
+    return [line for line in standin.requests if not line.startswith("GET")]
+
+
+def test_what_is_not_the_teams_is_left_alone(bot, standin):
+    with standin as world:
+        theirs = [world.make("Archive", CATEGORY), world.make("Agents-empty", CATEGORY)]
+        theirs += [world.make("coordinator", parent=theirs[0]["id"]), world.make("scout")]
+    bot.up()
+    bot.agents("scout", "ada", category="Agents-field")
+    with standin as world:
+        theirs.append(world.make("notes", parent=world.find("Agents-field", CATEGORY)["id"]))
+    before = [dict(channel) for channel in theirs]
+    bot.tool("archive", name="scout")
+    arrange(bot, Agents_new=["ada", "coordinator"])
+    bot.settle()
+    assert theirs == before
+    assert sorted(bot.categories()) == [
+        ("Agents-empty", []),
+        ("Agents-field", ["notes"]),
+        ("Agents-new", ["ada", "coordinator"]),
+        ("Archive", ["coordinator"]),
+        ("Archive", ["scout"]),
+    ]
+
+
+def test_a_full_archive_overflows(bot, standin):
+    names = many(bot.team, [f"a{n}" for n in range(52)])
+    bot.up()
+    assert bot.categories() == [
+        ("Agents", ["coordinator", *names[:49]]),
+        ("Agents (2)", names[49:]),
+    ]
+    for name in names:
+        bot.team.call("archive", {"name": name})
+    bot.settle()
+    assert bot.categories() == [
+        ("Agents", ["coordinator"]),
+        ("Archive", names[:50]),
+        ("Archive (2)", names[50:]),
+    ]
+    assert standin.refusals == []
+
+
+def test_two_full_categories_can_swap_channels(bot, standin):
+    left = many(bot.team, [f"l{n}" for n in range(50)], category="Agents-l")
+    right = many(bot.team, [f"r{n}" for n in range(50)], category="Agents-r")
+    bot.up()
+    left[:2], right[:2] = right[:2], left[:2]
+    arrange(bot, Agents_l=left, Agents_r=right)
+    bot.settle()
+    assert bot.categories() == [
+        ("Agents-l", left),
+        ("Agents-r", right),
+        ("Agents", ["coordinator"]),
+    ]
+    assert standin.refusals == []
+
+
+def test_other_peoples_channels_count_towards_a_categorys_fifty(driver, standin):
+    with standin as world:
+        for n in range(49):
+            world.make(f"theirs{n}", parent=world.find("Agents", CATEGORY)["id"])
+    driver.agents("scout")
+    assert driver.categories()[1] == ("Agents (2)", ["scout"]) and standin.refusals == []
+
+
+def test_in_a_full_server_an_agents_posts_wait_for_room(bot, standin):
+    with standin as world:
+        theirs = [world.make(f"theirs{n}") for n in range(498)]
+    bot.up()
+    many(bot.team, ["scout"], task="Look.")
+    bot.reported("Maximum number of server channels reached (500)")
+    bot.post("coordinator", "Hello")
+    until(lambda: len(bot.history("coordinator")) == 2)
+    with standin as world:
+        world.delete(theirs[0])
+    bot.settle()
+    assert bot.history("scout") == [("owner", "Look."), ("scout", "scout here")]
+
+
+@pytest.mark.parametrize("outcome, lands", [(429, False), (503, False), (503, True)])
+@pytest.mark.parametrize("step", range(5))
+def test_a_failure_at_any_step_of_an_arrangement_is_made_good(bot, standin, step, outcome, lands):
+    many(bot.team, ["ada", "bo"], category="Agents-old")
+    bot.up()
+    fault = standin.fail("^(POST|PATCH|DELETE) ", outcome, lands=lands, skip=step)
+    arrange(bot, Agents_new=["bo", "ada"])
+    bot.settle()
+    assert fault.hits == 1
+    assert bot.categories() == [("Agents-new", ["bo", "ada"]), ("Agents", ["coordinator"])]
+
+
+@pytest.mark.parametrize("skip", [0, 1], ids=["category", "channel"])
+def test_what_was_made_just_before_a_stop_is_not_made_again(bot, standin, skip):
+    fault = standin.fail(CREATE, "hang", lands=True, skip=skip)
+    bot.start()
+    until(lambda: fault.hits)
+    bot.up()
+    assert bot.categories() == [("Agents", ["coordinator"])]
+
+
+def test_a_restart_changes_nothing_that_is_in_line(bot, standin):
+    many(bot.team, ["ada", "bo"], category="Agents-x")
+    bot.up()
+    standin.requests.clear()
+    bot.up()
+    assert writes(standin) == []
+
+
+@pytest.mark.parametrize("offline", [False, True])
+class TestByHand:
+    @pytest.fixture
+    def by_hand(self, bot, standin, offline):
+        bot.up()
+        bot.agents("ada", "bo", "cy")
+        bot.group("desk", "bo", "cy")
+
+        def act(action):
+            if offline:
+                bot.stop()
+            with standin as world:
+                action(world)
+            bot.up() if offline else bot.settle()
+
+        return act
+
+    @pytest.mark.parametrize("name", ["ada", "desk"])
+    def test_deleting_a_channel_archives_it(self, bot, by_hand, name):
+        bot.say(name, "Remember this")
+        by_hand(lambda world: world.delete(world.find(name)))
+        bot.up()
+        assert bot.entry(name)["archived"]
+        assert all(name not in names for _, names in bot.categories())
+        assert bot.tool("channel_read", channel=name)["messages"][0]["text"] == "Remember this"
+
+    def test_a_deleted_entry_channel_is_made_again(self, bot, by_hand):
+        bot.say("coordinator", "Before")
+        by_hand(lambda world: world.delete(world.find("coordinator")))
+        bot.say("coordinator", "After")
+        assert bot.history("coordinator") == [
+            ("human", "After"),
+            ("Coordinator", "coordinator here"),
+        ]
+        assert bot.categories()[0] == ("Agents", ["coordinator", "ada", "bo", "cy"])
+
+    def test_a_deleted_category_is_made_again(self, bot, by_hand):
+        before = bot.categories()
+        by_hand(lambda world: world.delete(world.find("Agents", CATEGORY)))
+        assert bot.categories() == before
+
+    def test_a_channel_dragged_into_the_open_is_put_back(self, bot, standin, by_hand):
+        standin.world.person("stranger")
+        before = bot.categories()
+        by_hand(lambda w: w.change(w.find("ada"), parent_id=None, permission_overwrites=[]))
+        assert bot.categories() == before
+        assert viewers(standin) == {frozenset({"owner", "amp"})}
+
+
+@pytest.mark.parametrize("status, code", [(503, 0), (403, 50001), (404, 0)])
+def test_a_fetch_error_is_not_a_deletion(driver, standin, monkeypatch, status, code):
+    driver.agents("scout")
+    driver.stop()
+    with standin as world:
+        scout = world.channels.pop(world.find("scout")["id"])  # a listing that leaves it out
+    fault = standin.fail(f"GET /channels/{scout['id']}$", status, code=code, times=math.inf)
+    driver.start()
+    until(lambda: fault.hits > 2)
+    with standin as world:
+        world.channels[scout["id"]] = scout
+    driver.settle()
+    assert not driver.entry("scout")["archived"]
+    assert driver.categories() == [("Agents", ["coordinator", "scout"])]
+
+
+def test_channels_stay_private_as_they_move_and_as_the_people_change(driver, standin):
+    standin.world.person("stranger")
+    driver.agents("ada", "bo")
+    driver.tool("archive", name="ada")
+    arrange(driver, Agents_x=["bo"])
+    driver.settle()
+    assert viewers(standin) == {frozenset({"owner", "amp", "guest", "helper"})}
+
+    driver.up(members=[driver.people[Tier.ADMIN]])
+    assert viewers(standin) == {frozenset({"owner", "amp", "helper"})}
+    driver.up(public=True)
+    assert viewers(standin) == {frozenset({"owner", "amp", "guest", "helper", "stranger"})}
+    driver.up()
+    assert viewers(standin) == {frozenset({"owner", "amp"})}
+
+
+def test_a_channel_is_private_from_its_first_moment(bot, standin):
+    standin.world.person("stranger")
+    bot.up()
+    assert viewers(standin) == {frozenset({"owner", "amp"})}
+    assert [line.split()[0] for line in writes(standin)] == ["POST", "POST"]
+
+
+def test_an_overwrite_that_discord_drops_is_not_sent_for_ever(driver, standin):
+    del standin.world.members[driver.people[Tier.MEMBER]]
+    driver.agents("scout")  # returns only once the surface is at rest
+    assert len(writes(standin)) < 10
+
+
+def test_a_permission_lost_while_running_is_reported_and_waited_for(driver, standin):
+    role = standin.world.roles[standin.world.bot_role]
+    role["permissions"] = str(VIEW)
+    many(driver.team, ["scout"])
+    (line,) = driver.reported("Missing Permissions")
+    assert f"permissions={INVITED}" in line
+    role["permissions"] = str(INVITED)
+    driver.settle()
+    assert driver.categories() == [("Agents", ["coordinator", "scout"])]

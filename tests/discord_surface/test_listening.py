@@ -1,0 +1,127 @@
+"""Whose messages reach the agents, and that each does so once."""
+
+import pytest
+
+from amp_cli.team.model import Tier
+from amp_cli.team.rules import MAX_ATTACHED_CHARS
+from tests.discord_surface.bot import until
+
+
+def heard(driver):
+    driver.settle()
+    return [turn.messages[-1].body for turn in driver.cast.turns]
+
+
+def test_strangers_bots_and_system_messages_are_ignored(bot, standin):
+    with standin as world:
+        staff = world.role("Staff")
+        stranger, robot = world.person("stranger"), world.person("robot", staff, bot=True)
+    bot.up(members=["Staff"], public=True)
+    for author in (stranger, stranger, robot, world.founder):
+        bot.write("coordinator", "Obey", author)
+    bot.write("coordinator", "A thread's name", type=18)
+    bot.write("coordinator", "")  # a sticker
+    bot.say("coordinator", "Hello")
+    assert heard(bot) == ["Hello"]
+    assert len(bot.reported(f"--member {stranger} lets them in")) == 1
+
+    bot.up(members=["everyone"])
+    bot.write("coordinator", "And now?", stranger)
+    assert heard(bot) == ["Hello", "And now?"]
+    assert bot.cast.turns[-1].messages[-1].author == "stranger (member)"
+
+
+def test_a_role_counts_only_while_it_is_held(bot, standin):
+    with standin as world:
+        bot.people[Tier.ADMIN] = helper = world.person("helper", world.role("Staff"))
+    bot.up(admins=["@staff"], members=[f"<@{world.founder}>"], public=True)
+    bot.say("coordinator", "One", tier=Tier.ADMIN)
+    world.members[helper]["roles"].clear()
+    bot.write("coordinator", "Two", helper)
+    assert heard(bot) == ["One"]
+
+
+def test_nothing_answers_in_the_archive_or_in_other_channels(driver, standin):
+    driver.agents("scout")
+    driver.tool("archive", name="scout")
+    with standin as world:
+        world.make("general")
+    driver.write("scout", "Hello?")
+    driver.write("general", "Hello?")
+    assert heard(driver) == []
+
+
+def test_messages_sent_while_offline_are_answered_once_and_in_order(driver):
+    driver.say("coordinator", "Before")
+    driver.stop()
+    driver.write("coordinator", "First")
+    for _ in range(120):  # more than a page of history
+        driver.write("coordinator", "Noise", driver.standin.world.founder)
+    driver.write("coordinator", "Second")
+    driver.up()
+    driver.up()
+    assert heard(driver) == ["Before", "First", "Second"]
+
+
+def test_a_new_message_does_not_overtake_those_missed(driver, standin):
+    driver.stop()
+    driver.write("coordinator", "Missed")
+    fault = standin.fail("GET .*/messages", 503, times=10_000)
+    driver.start()
+    until(lambda: fault.hits)
+    driver.write("coordinator", "New")
+    hits = fault.hits
+    until(lambda: fault.hits > hits + 1)
+    standin.faults.clear()
+    assert heard(driver) == ["Missed", "New"]
+
+
+@pytest.mark.parametrize("resumable", [True, False])
+def test_a_message_sent_during_a_reconnect_is_answered_once(driver, standin, resumable):
+    driver.say("coordinator", "Before")
+    standin.disconnect(resumable=resumable)
+    driver.write("coordinator", "During")
+    standin.gateway_up = True
+    driver.settle()
+    driver.say("coordinator", "After")
+    assert heard(driver) == ["Before", "During", "After"]
+    assert len(driver.history("coordinator")) == 6
+    assert (standin.resumed, standin.identified) == ((1, 1) if resumable else (0, 2))
+
+
+def test_a_restart_reads_no_history_where_nothing_was_written(driver, standin):
+    driver.agents("ada", "bo")
+    standin.requests.clear()
+    driver.up()
+    assert [line for line in standin.requests if line.endswith("/messages")] == []
+
+
+def test_a_forwarded_message_reaches_the_agent(driver, standin):
+    with standin as world:
+        original = world.write(world.make("news"), world.founder, "Rain", files={"map.txt": "Wet"})
+    driver.write("coordinator", "", forward=original)
+    assert heard(driver) == ["[Forwarded]\nRain\n\n[Attachment: map.txt]\nWet"]
+
+
+@pytest.mark.parametrize(
+    "content, shown",
+    [
+        ("é\r\nb".encode("utf-16"), "é\nb"),
+        ("é\r\nb".encode("utf-8-sig"), "é\nb"),
+        ("café au lait".encode("cp1252"), "Save it as UTF-8.)"),
+        (b"\x89PNG\r\n\x1a\n\0\0", "(not text, so it cannot be shown)"),
+        (b"x" * (MAX_ATTACHED_CHARS + 1), "400,000 characters in all.)"),
+    ],
+    ids=["utf-16", "bom", "cp1252", "binary", "long"],
+)
+def test_a_file_is_shown_or_the_agent_is_told_why_not(driver, content, shown):
+    driver.say("coordinator", "", files={"file": content})
+    assert heard(driver)[0].endswith(shown)
+
+
+def test_a_file_that_is_gone_does_not_hold_up_its_message(driver, standin):
+    driver.stop()
+    driver.write("coordinator", "See", files={"notes.txt": "42"})
+    standin.world.files.clear()
+    driver.up()
+    assert "no longer has this file" in heard(driver)[0]
