@@ -6,24 +6,23 @@ token is a secret.
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
 import httpx
 
 from amp_cli.account.logins import NotLoggedIn, saved_login, session_link
-from amp_cli.chat import wording
+from amp_cli.chat import polling, wording
 from amp_cli.chat.choosing import MAX_LISTED, NoSuchChat, SeveralChats
 from amp_cli.chat.dialing import builtin_broker
-from amp_cli.chat.feed import QUICK_LOOKS
 from amp_cli.chat.link import Link
 from amp_cli.chat.outgoing import check_text
 from amp_cli.chat.refusals import Trouble
 from amp_cli.errors import BadKey, ChannelClosed, Refused
 from amp_cli.protocol.text import one_line
 from amp_cli.protocol.token import hide_tokens
-from amp_cli.protocol.wire import Channel, Message, Polled
+from amp_cli.protocol.wire import Channel, Polled
 from amp_cli.workdir.chats import ChatStore, Seat
 from amp_cli.workdir.identity import Workdir, read_workdir
 
@@ -32,9 +31,7 @@ T = TypeVar("T")
 SHORT_ID_CHARS = 8
 MIN_ID_CHARS = 4
 POLL_SECONDS = 5.0
-UNREADABLE = "[amp: the broker fails when asked for this message.]"
 _ORDER = ("pending_human", "open", "closed")
-_PAST_ALL_MESSAGES = 2**31 - 1
 
 
 class NotPaused(Refused):
@@ -77,24 +74,23 @@ class Operator:
 
     def follow(self, channel: Channel) -> Iterator[Polled]:
         """Yield the history, then what each poll brings, until the channel closes."""
-        patience = self.link.patience
-        quick_until = patience.clock.now()
-        history = self._poll(channel, 0, 0)
-        yield history
-        channel, seq = history.channel, max((one.seq for one in history.messages), default=0)
-        while channel.status != "closed":
-            began = patience.clock.now()
-            polled = self._poll(channel, seq, POLL_SECONDS)
-            fresh = tuple(message for message in polled.messages if message.seq > seq)
-            yield Polled(channel=polled.channel, messages=fresh)
-            if fresh:
-                seq = fresh[-1].seq
-                quick_until = patience.clock.now() + timedelta(seconds=POLL_SECONDS)
-            elif _state(polled.channel) == _state(channel):
-                # A broker that held the poll has used up the gap already.
-                gap = POLL_SECONDS / QUICK_LOOKS if began < quick_until else POLL_SECONDS
-                patience.sleep(min(gap, gap - (patience.clock.now() - began).total_seconds()))
-            channel = polled.channel
+        pace, seq, posted_at = polling.Pace(self.link.patience), 0, None
+        polled = self._poll(channel, seq, 0)
+
+        def look(wait_seconds: float) -> bool:
+            nonlocal polled
+            before = polled.channel
+            polled = self._poll(before, seq, wait_seconds)
+            return bool(polled.messages) or polling.has_changed(before, polled.channel)
+
+        while True:
+            yield polled
+            if polled.channel.status == "closed":
+                return
+            seq = max((message.seq for message in polled.messages), default=seq)
+            pace.poll(look, POLL_SECONDS, posted_at)
+            if polled.messages:
+                posted_at = self.link.patience.clock.now()
 
     def continue_(
         self, channel: Channel, turns: int | None = None, minutes: int | None = None
@@ -107,7 +103,7 @@ class Operator:
         def attempt() -> Channel:
             nonlocal asked_at
             # The read also makes the stock broker notice a time limit that has passed.
-            now = self._read(channel, _PAST_ALL_MESSAGES).channel
+            now = self._read(channel, polling.PAST_ALL_MESSAGES).channel
             if asked_at and _limits(now) != _limits(asked_at):
                 return now
             if now.status == "closed":
@@ -130,7 +126,7 @@ class Operator:
         def attempt() -> Channel:
             self._once("POST", path, Channel, body={"reason": reason})
             # On the stock broker a post that races a close can undo it.
-            after = self._read(channel, _PAST_ALL_MESSAGES).channel
+            after = self._read(channel, polling.PAST_ALL_MESSAGES).channel
             if after.status != "closed":
                 raise Trouble("The broker did not keep the channel closed.", hint="Try again.")
             return after
@@ -155,41 +151,13 @@ class Operator:
         return found[0]
 
     def _poll(self, seen: Channel, since_seq: int, wait_seconds: float) -> Polled:
-        def attempt() -> Polled:
-            return self._try_read(seen, since_seq, wait_seconds) or self._salvage(seen, since_seq)
-
-        return self.link.patience.persist(attempt)
-
-    def _try_read(self, seen: Channel, since_seq: int, wait_seconds: float = 0) -> Polled | None:
-        """The stock broker stores some Markdown that then fails every read which covers it."""
-        try:
-            return self._read(seen, since_seq, wait_seconds)
-        except Trouble as trouble:
-            if trouble.status == 500 and not seen.idempotent:
-                return None
-            raise
-
-    def _salvage(self, seen: Channel, since_seq: int) -> Polled:
-        """Return the longest tail that can be read, after stand-ins for what cannot."""
-        polled = self._read(seen, _PAST_ALL_MESSAGES)
-        lost = polled.channel.turn_count
-        while lost > since_seq and (longer := self._try_read(seen, lost - 1)):
-            polled, lost = longer, lost - 1
-        stand_ins = (
-            Message(seq=seq, from_agent="unknown", body=UNREADABLE, created_at=seen.created_at)
-            for seq in range(since_seq + 1, lost + 1)
+        return self.link.patience.persist(
+            lambda: polling.poll(self._read, seen, since_seq, wait_seconds)
         )
-        return Polled(channel=polled.channel, messages=(*stand_ins, *polled.messages))
 
     def _read(self, seen: Channel, since_seq: int, wait_seconds: float = 0) -> Polled:
-        query = {
-            "since_seq": since_seq,
-            "wait": f"{wait_seconds:g}",
-            "seen_status": seen.status,
-            "seen_members": len(seen.members),
-            "html": 0,
-        }
         path = f"/admin/channels/{seen.join_token}"
+        query = polling.poll_query(seen, since_seq, wait_seconds)
         return self._once("GET", path, Polled, query=query, held_seconds=wait_seconds)
 
     def _once(self, method: str, path: str, answer: type[T], **request: Any) -> T:
@@ -266,7 +234,3 @@ def _saved_seat(workdir: Path, chat_id: str | None) -> Seat | None:
 
 def _limits(channel: Channel) -> tuple[int, datetime]:
     return channel.max_turns, channel.ttl_expires_at
-
-
-def _state(channel: Channel) -> tuple[str, int]:
-    return channel.status, len(channel.members)

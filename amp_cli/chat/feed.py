@@ -1,15 +1,15 @@
 """The reading half of a chat: polling at the protocol's pace, and keeping what comes back."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from amp_cli.chat.client import BrokerClient
+from amp_cli.chat.polling import Pace, has_changed
 from amp_cli.errors import BrokerError
 from amp_cli.protocol.turn import Line, Move, next_move
 from amp_cli.protocol.wire import Channel, Message
 from amp_cli.workdir.chats import ChatStore, SavedChat
 
 RECENT_MESSAGES = 20  # as far back as a rule ever needs to look
-QUICK_LOOKS = 5  # per interval, in the first interval after our own post
 
 
 class Feed:
@@ -21,7 +21,7 @@ class Feed:
         self.client = client
         self.patience = client.link.patience
         self.recent = store.latest_lines(saved.id, RECENT_MESSAGES)
-        self._quiet_since: datetime | None = None
+        self._pace = Pace(self.patience)
 
     @property
     def last(self) -> Line | None:
@@ -60,7 +60,7 @@ class Feed:
             raise BrokerError("The broker answered for another channel.", hint="Start a new chat.")
         fresh = {message.seq: message for message in polled.messages if message.seq > self.seq}
         lines = [self._line(fresh[seq], channel) for seq in sorted(fresh)]
-        news = bool(lines) or _state(channel) != _state(before)
+        news = bool(lines) or has_changed(before, channel)
         if news:
             self.store.record(self.saved, channel, lines)
         self.saved.channel = channel
@@ -69,24 +69,10 @@ class Feed:
 
     def await_news(self, deadline: datetime | None = None, *, at_once: bool = False) -> bool:
         """Sleep out the rest of the last quiet poll's interval, then `refresh`."""
-        clock, interval = self.patience.clock, self.saved.settings.poll_seconds
-
-        def at_most(seconds: float) -> float:
-            left = (deadline - clock.now()).total_seconds() if deadline else seconds
-            return max(0, min(seconds, left, interval))  # `interval`: the clock can be set back
-
-        if self._quiet_since and not at_once:
-            posted_at = self.saved.posted_at
-            just_posted = posted_at and self._quiet_since < posted_at + timedelta(seconds=interval)
-            gap = interval / QUICK_LOOKS if just_posted else interval
-            pause = at_most(gap - (clock.now() - self._quiet_since).total_seconds())
-        else:
-            pause = 0
-        self.patience.sleep(pause)
-        began = clock.now()
-        news = self.refresh(round(at_most(interval), 3))
-        self._quiet_since = None if news else began
-        return news
+        if at_once:
+            self._pace.quiet_since = None
+        interval = self.saved.settings.poll_seconds
+        return self._pace.poll(self.refresh, interval, self.saved.posted_at, deadline)
 
     def _remember(self, lines: list[Line]) -> None:
         self.recent = (self.recent + lines)[-RECENT_MESSAGES:]
@@ -101,7 +87,3 @@ class Feed:
                 draft and draft.body == message.body and draft.answers_seq == message.seq - 1
             )
         return Line(message.seq, message.from_agent, mine, message.body)
-
-
-def _state(channel: Channel) -> tuple[object, ...]:
-    return channel.status, len(channel.members), channel.max_turns, channel.ttl_expires_at

@@ -1,8 +1,8 @@
 import pytest
 
-from amp_cli.chat.client import UNREADABLE
 from amp_cli.chat.conversation import Stalled
 from amp_cli.chat.outgoing import BreaksBroker
+from amp_cli.chat.polling import UNREADABLE
 from amp_cli.errors import (
     ChannelClosed,
     HoldsSecret,
