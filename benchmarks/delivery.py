@@ -220,9 +220,10 @@ def _loop(pair: Pair) -> Iterator[Deliver]:
         try:
             yield _in_turns(deliver)
         finally:
-            for process in sides:
-                process.terminate()  # so that it ends its `cat`
-                process.wait()
+            for process, pipe in zip(sides, pipes, strict=True):
+                settle(process)
+                process.kill()
+                os.close(os.open(pipe, os.O_RDWR))  # ends a `cat` that is still waiting
 
 
 @contextmanager
@@ -317,7 +318,7 @@ def _on_a_terminal(
     termios.tcsetwinsize(slave, (40, 100))
     popen = {"cwd": cwd, "env": {**env, "TERM": "xterm-256color"}}
     with (
-        open(master, "rb", buffering=0) as screen,
+        os.fdopen(master, "rb", buffering=0) as screen,
         running(command, preexec_fn=partial(os.login_tty, slave), **popen) as process,
     ):
         os.close(slave)
