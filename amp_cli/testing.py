@@ -256,7 +256,7 @@ class FakeBroker:
 
 class _FakeTransport(InProcessTransport):
     def __init__(self, fake: FakeBroker, clock: Clock) -> None:
-        super().__init__(fake._broker, fake._db, clock)
+        super().__init__(fake._broker, clock)
         self._fake = fake
 
     def answer(self, call: Call) -> Response:

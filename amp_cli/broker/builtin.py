@@ -1,9 +1,12 @@
 """The built-in broker: one user's processes share one SQLite file, with no daemon."""
 
+from contextlib import AbstractContextManager
 from pathlib import Path
+from threading import Event
 
 from amp_cli.broker.accounts import Credentials
 from amp_cli.broker.db import Sqlite
+from amp_cli.broker.doorbell import Doorbell, Pause
 from amp_cli.broker.services import Services
 from amp_cli.broker.transport import InProcessTransport
 from amp_cli.clock import Clock
@@ -24,7 +27,7 @@ class BuiltinBroker:
     def __init__(self, path: Path) -> None:
         self._db = Sqlite(path)
         self._broker = Services(self._db, Clock())
-        self.transport = InProcessTransport(self._broker, self._db, Clock())
+        self.transport = _SharedFileTransport(self._broker, Doorbell(Path(f"{path}-waiting")))
 
     def new_agent(self, address: str) -> Credentials:
         """Add an agent, even if another has the same address."""
@@ -37,3 +40,13 @@ class BuiltinBroker:
     def close(self) -> None:
         """Close the file."""
         self._db.close()
+
+
+class _SharedFileTransport(InProcessTransport):
+    def __init__(self, broker: Services, doorbell: Doorbell) -> None:
+        super().__init__(broker, Clock())
+        self._doorbell = doorbell
+        broker.db.listeners.add(doorbell.ring)
+
+    def waiting(self, channel_id: str, changed: Event) -> AbstractContextManager[Pause]:
+        return self._doorbell.waiting(channel_id)

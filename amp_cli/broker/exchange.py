@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from datetime import datetime
 from typing import TypeVar
 from urllib.parse import parse_qsl
 
@@ -12,17 +11,6 @@ from amp_cli.broker import limits
 from amp_cli.broker.refusal import Invalid, Refusal
 
 T = TypeVar("T")
-
-
-class WireTime(datetime):
-    """A time written with `+00:00`, as the stock broker does. msgspec would write `Z`."""
-
-
-def _write_time(time: WireTime) -> str:
-    return time.isoformat(timespec="microseconds")
-
-
-_encode = msgspec.json.Encoder(enc_hook=_write_time).encode
 
 
 @dataclass(slots=True)
@@ -102,7 +90,7 @@ class Hold(msgspec.Struct, frozen=True):
 
 def reply(value: object, *headers: tuple[str, str], status: int = 200) -> Response:
     """Answer with this value as JSON."""
-    return Response(status, _encode(value), headers)
+    return Response(status, msgspec.json.encode(value), headers)
 
 
 def refuse(refusal: Refusal) -> Response:

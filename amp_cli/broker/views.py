@@ -1,18 +1,21 @@
 """Stored records as they appear on the wire."""
 
-from datetime import UTC
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any
 
 from amp_cli.broker import markdown
 from amp_cli.broker.accounts import OPERATOR_NAME, address_of
-from amp_cli.broker.exchange import WireTime
 from amp_cli.broker.notices import SENDER
 from amp_cli.broker.presence import Presence
 from amp_cli.broker.records import Agent, ChannelState, Notice, Owner, Seat, Turn
 from amp_cli.protocol import wire
 
 
-def _time(seconds: float) -> WireTime:
-    return WireTime.fromtimestamp(seconds, UTC)
+@lru_cache(maxsize=32_768)  # every poll of a channel shows the same few times again
+def _time(seconds: float) -> Any:
+    """Return text for a datetime field: the stock broker writes `+00:00`, and msgspec `Z`."""
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds")
 
 
 def channel(state: ChannelState, presence: Presence) -> wire.Channel:
@@ -47,6 +50,8 @@ def _member(seat: Seat, polled_at: float | None, read_seq: int) -> wire.Member:
 
 def messages(state: ChannelState, turns: list[Turn], *, html: bool) -> tuple[wire.Message, ...]:
     """Show messages, with `body_html` left empty unless it is wanted."""
+    if not turns:
+        return ()
     rendered = markdown.render_all([turn.body for turn in turns]) if html else [""] * len(turns)
     return tuple(
         wire.Message(

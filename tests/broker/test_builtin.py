@@ -1,5 +1,6 @@
 """The built-in broker: several connections and processes on one file."""
 
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,7 @@ from dataclasses import replace
 
 import pytest
 
+from amp_cli.broker import doorbell
 from amp_cli.broker.builtin import BuiltinBroker
 from amp_cli.errors import StorageError
 from tests.broker.support import Agent, Operator, connect, ok
@@ -53,7 +55,10 @@ def test_agents_may_share_an_address_and_the_operator_needs_no_login(builtin, me
     assert ok(Operator(me.http, builtin.operator_session()).reopen(token))["status"] == "open"
 
 
-def test_a_held_poll_sees_another_connections_post_and_is_seen_waiting(path, me):
+@pytest.mark.parametrize("pipes", [True, False])
+def test_a_held_poll_sees_another_connections_post_and_is_seen_waiting(path, me, pipes):
+    if not pipes:
+        path.with_name("builtin.db-waiting").touch()
     token = me.open()
     with closing(BuiltinBroker(path)) as other, ThreadPoolExecutor(1) as threads:
         there = replace(me, http=connect(other.url, other.transport))
@@ -78,3 +83,18 @@ def test_a_damaged_file_is_named(tmp_path):
     (tmp_path / "broken.db").write_text("not a database, " * 100)
     with pytest.raises(StorageError, match=r"broken\.db"):
         BuiltinBroker(tmp_path / "broken.db")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs named pipes")
+def test_a_ring_ends_a_pause_and_clears_the_pipes_of_the_dead(tmp_path, monkeypatch):
+    monkeypatch.setattr(doorbell, "LOOK_EVERY_SECONDS", 30)
+    bell = doorbell.Doorbell(tmp_path / "waiting")
+    with ThreadPoolExecutor(1) as threads, bell.waiting("ours") as pause:
+        os.mkfifo(tmp_path / "waiting" / "killed.pipe")
+        paused = threads.submit(pause, 30)
+        bell.ring("theirs")
+        with pytest.raises(TimeoutError):
+            paused.result(timeout=0.05)
+        bell.ring("ours")
+        paused.result(timeout=10)
+    assert list((tmp_path / "waiting").iterdir()) == []
