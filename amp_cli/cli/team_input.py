@@ -1,12 +1,12 @@
 """What people give the team commands: names, text, JSON and files."""
 
 import json
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from amp_cli.errors import ConfigError, UsageError
+from amp_cli.errors import UsageError
+from amp_cli.team.attachments import text_of
 from amp_cli.team.core import Team
 from amp_cli.team.model import Attachment
 from amp_cli.workdir.textfile import read_text
@@ -37,15 +37,7 @@ def arguments(source: str) -> dict[str, Any]:
 
 def attachment(path: Path, warn: Callable[[str], None]) -> Attachment:
     """Read a file to attach. One that is not text goes by its name alone."""
-    try:
-        content = read_text(path)
-    except ConfigError as error:
-        cause = error.__cause__
-        # Text in an old encoding is refused, with the fix. Other files nearly always hold a NUL.
-        if not (isinstance(cause, UnicodeDecodeError) and b"\0" in cause.object):
-            raise
-        content = "\0"
-    if "\0" in content:
+    text = text_of(lambda: read_text(path))
+    if text is None:
         warn(f"{path} is not text, so agents are told only its name.")
-        return Attachment(path.name)
-    return Attachment(path.name, re.sub("\r\n?", "\n", content))
+    return Attachment(path.name, text)

@@ -86,12 +86,12 @@ class Bot(Driver):
         looked, result = threading.Event(), []
 
         def look():
-            shown, team, session = self._surfaces[0], self.team, self.standin.session
+            shown, team = self._surfaces[0], self.team
             socket = shown._server.client.ws
+            session = socket and self.standin.sessions.get(socket.session_id)
             result.append(
-                socket
-                and session
-                and (socket.session_id, socket.sequence) == (session.id, len(session.events))
+                session
+                and socket.sequence == len(session.events)
                 and not shown._chores.open
                 and not team.unfinished()
                 and shown._layout == team.layout()

@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -15,6 +16,7 @@ from tests.discord_surface.world import ROUTES, TOKEN, Refusal, World, check
 
 DISPATCH, HEARTBEAT, IDENTIFY, RESUME, INVALID_SESSION, HELLO, HEARTBEAT_ACK = 0, 1, 2, 6, 9, 10, 11
 MESSAGE_CONTENT = 1 << 15
+REQUESTS_PER_SECOND = 50
 
 
 def point_at(url, assign=setattr):
@@ -40,7 +42,6 @@ class Fault:
 
 @dataclass
 class Session:
-    id: str
     events: list = field(default_factory=list)
     news: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -51,8 +52,9 @@ class StandIn:
     def __init__(self):
         self.faults, self.requests, self.refusals, self.bugs = [], [], [], []
         self.intent_enabled, self.gateway_up = True, True
-        self.session, self.identified, self.resumed = None, 0, 0
+        self.sessions, self.identified, self.resumed = {}, 0, 0
         self._socket, self._lock, self._loop = None, threading.RLock(), asyncio.new_event_loop()
+        self._second_ends, self._allowance = 0, 0
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         self._run(self._start())
@@ -81,7 +83,7 @@ class StandIn:
         """Close the gateway, and keep the bot waiting there until `gateway_up` is set again."""
         self.gateway_up = False
         if not resumable:
-            self.session = None
+            self.sessions = {}
         self._run(self._socket.close(code=code))
 
     def _run(self, coroutine):
@@ -104,6 +106,8 @@ class StandIn:
     async def _api(self, request):
         line = f"{request.method} {request.match_info['path']}"
         body = {"body": await request.json()} if request.can_read_body else {}
+        if "Authorization" in request.headers and (wait_seconds := self._global_wait()):
+            return _json({"message": "Slow down", "retry_after": wait_seconds, "global": True}, 429)
         self.requests.append(line)
         fault = self._fault_for(line)
         if not fault or fault.lands:
@@ -120,6 +124,13 @@ class StandIn:
         if fault.outcome == 429:
             return _json({"message": "Slow down", "retry_after": 0.02, "global": False}, 429)
         return _json({"message": "Injected", "code": fault.code}, fault.outcome)
+
+    def _global_wait(self):
+        now = time.monotonic()
+        if now >= self._second_ends:
+            self._second_ends, self._allowance = now + 1, REQUESTS_PER_SECOND
+        self._allowance -= 1
+        return self._second_ends - now if self._allowance < 0 else 0
 
     def _fault_for(self, line):
         for fault in self.faults:
@@ -146,8 +157,8 @@ class StandIn:
             self.bugs.append(error)
             raise
 
-    def _dispatch(self, event, data):
-        if session := self.session:
+    def _dispatch(self, event, data, only=None):
+        for session in [only] if only else self.sessions.values():
             frame = {"op": DISPATCH, "t": event, "s": len(session.events) + 1, "d": data}
             session.events.append(json.dumps(frame))
             self._loop.call_soon_threadsafe(session.news.set)
@@ -169,13 +180,12 @@ class StandIn:
                 elif op == IDENTIFY and data["intents"] & MESSAGE_CONTENT > self._intents():
                     await socket.close(code=4014)
                 elif op == IDENTIFY:
-                    self._identify()
-                    pump = asyncio.create_task(_pump(self.session, socket, 0))
-                elif op == RESUME and self.session and self.session.id == data["session_id"]:
+                    pump = asyncio.create_task(_pump(self._identify(), socket, 0))
+                elif op == RESUME and (session := self.sessions.get(data["session_id"])):
                     self.resumed += 1
                     with self._lock:
-                        self._dispatch("RESUMED", {})
-                    pump = asyncio.create_task(_pump(self.session, socket, data["seq"]))
+                        self._dispatch("RESUMED", {}, session)
+                    pump = asyncio.create_task(_pump(session, socket, data["seq"]))
                 else:
                     await socket.send_json({"op": INVALID_SESSION, "d": False})
         finally:
@@ -189,12 +199,13 @@ class StandIn:
     def _identify(self):
         with self as world:
             self.identified += 1
-            self.session = Session(str(self.identified))
-            ready = {"user": world.get_me(), "session_id": self.session.id}
+            session = self.sessions[str(self.identified)] = Session()
+            ready = {"user": world.get_me(), "session_id": str(self.identified)}
             ready["guilds"] = [{"id": id, "unavailable": True} for id in world.servers]
             ready["resume_gateway_url"] = self.url.replace("http", "ws") + "/gateway"
-            self._dispatch("READY", ready)
-            self._dispatch("GUILD_CREATE", world.snapshot())
+            self._dispatch("READY", ready, session)
+            self._dispatch("GUILD_CREATE", world.snapshot(), session)
+        return session
 
 
 async def _pump(session, socket, sent):

@@ -113,14 +113,14 @@ def test_an_owner_who_is_not_in_the_server_is_never_guessed(refused, bot, standi
     del standin.world.members[standin.world.owner]
     assert "Give your user id with --owner" in refused()
     bot.up(owner=standin.world.founder)
-    assert bot.reported("Agents answer founder (owner).")
+    assert bot.reported("answer only founder (owner).")
 
 
 def test_a_developer_teams_application_belongs_to_that_teams_owner(bot, standin):
     team = {"id": "5", "name": "Devs", "icon": None, "members": []}
     standin.world.application["team"] = team | {"owner_user_id": standin.world.person("lead")}
     bot.up()
-    assert bot.reported("Agents answer lead (owner).")
+    assert bot.reported("answer only lead (owner).")
 
 
 def test_discord_being_down(refused, standin):
@@ -143,6 +143,8 @@ def test_a_second_copy_is_refused(refused, bot, standin):
     bot.up()
     standin.requests.clear()
     assert "already showing this team" in refused()
+    bot.say("coordinator", "Hello")
+    assert len(bot.history("coordinator")) == 2
 
 
 def test_it_stops_when_the_token_is_reset(driver, standin):

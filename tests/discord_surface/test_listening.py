@@ -63,6 +63,18 @@ def test_messages_sent_while_offline_are_answered_once_and_in_order(driver):
     assert heard(driver) == ["Before", "First", "Second"]
 
 
+def test_a_reply_written_while_offline_still_addresses_its_agent(driver, standin):
+    driver.agents("ada", "bo")
+    driver.group("desk", "ada", "bo")
+    driver.say("desk", "@bo")
+    driver.stop()
+    driver.write(
+        "desk", "Why?", reply_to=standin.world.messages[driver.entry("desk")["channel"]][1]
+    )
+    driver.up()
+    assert driver.cast.speakers() == ["bo", "bo"]
+
+
 def test_a_new_message_does_not_overtake_those_missed(driver, standin):
     driver.stop()
     driver.write("coordinator", "Missed")

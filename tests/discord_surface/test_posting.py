@@ -7,6 +7,7 @@ import pytest
 from amp_cli.team.model import Attachment
 from tests.discord_surface.bot import until
 from tests.discord_surface.world import INVITED, THREAD, TOKEN
+from tests.team.conftest import StillClock
 from tests.team.scenarios import Gate, relay
 
 POST = "POST /webhooks/"
@@ -139,6 +140,13 @@ def test_an_agent_made_and_archived_while_offline_gets_its_channel_and_posts(dri
     driver.up()
     assert dict(driver.categories())["Archive"] == ["scout"]
     assert driver.history("scout") == [("owner", "Look.")]
+
+
+def test_schedules_fire(driver):
+    driver.team.store.clock = clock = StillClock()
+    driver.tool("schedule_create", title="Tea", prompt="Make tea.", in_minutes=5)
+    clock.advance(minutes=5)
+    until(lambda: "coordinator here" in texts(driver))
 
 
 def test_a_token_from_the_environment_reaches_neither_agents_nor_posts(bot, workdir, monkeypatch):

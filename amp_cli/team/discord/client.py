@@ -8,6 +8,7 @@ import discord
 from amp_cli.protocol.text import one_line
 
 UNKNOWN_CHANNEL, UNKNOWN_WEBHOOK = 10003, 10015
+_BLOCKED = (200000, 240000)  # by AutoMod, and by the filter for harmful links
 
 FAILURES = (discord.HTTPException, aiohttp.ClientError, OSError)
 """All that a request raises when Discord or the network is at fault."""
@@ -55,6 +56,11 @@ async def _doubt_silence(
 def is_refusal(error: BaseException) -> bool:
     """Say whether Discord turned a request down, as opposed to failing or asking for patience."""
     return isinstance(error, discord.HTTPException) and error.status in (400, 403, 404)
+
+
+def is_about_content(error: discord.HTTPException) -> bool:
+    """Say whether Discord objects to what a post holds, so that sending it again is no use."""
+    return error.status == 400 or error.code in _BLOCKED
 
 
 def reason(error: BaseException) -> str:

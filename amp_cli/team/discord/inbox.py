@@ -4,7 +4,7 @@ Each channel has a saved mark: the newest message dealt with. It moves only once
 it has been read in this gateway session. The team itself ignores a message that it gets twice.
 """
 
-from asyncio import to_thread
+from asyncio import Semaphore, to_thread
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -13,12 +13,15 @@ from functools import partial
 import discord
 
 from amp_cli.errors import ConfigError, Refused
+from amp_cli.team.attachments import text_of
 from amp_cli.team.discord import reading
 from amp_cli.team.discord.chores import Chores
 from amp_cli.team.discord.server import Server
 from amp_cli.team.model import Attachment, Channel, Person, Tier
 from amp_cli.team.rules import MAX_ATTACHED_CHARS, MAX_ATTACHMENTS, quoted
 from amp_cli.workdir.textfile import decode
+
+MAX_CATCH_UPS = 4  # at a time, so that a large team keeps near the 50 requests a second allowed
 
 _NEVER_TEXT = ("image/png", "image/jpeg", "image/gif", "image/webp", "audio/", "video/mp4")
 _MAX_BYTES_PER_CHAR = 4
@@ -36,6 +39,7 @@ class Inbox:
         self._arrived: defaultdict[int, list[discord.Message]] = defaultdict(list)
         self._caught_up: set[int] = set()
         self._ignored: set[int] = set()
+        self._catching_up = Semaphore(MAX_CATCH_UPS)
 
     def follow(self, channels: Iterable[Channel]) -> None:
         """Listen to these channels from now on."""
@@ -92,7 +96,8 @@ class Inbox:
         if isinstance(cached, discord.TextChannel) and (cached.last_message_id or 0) <= mark:
             return []
         since = client.get_partial_messageable(id).history(limit=None, after=discord.Object(mark))
-        return [message async for message in since]
+        async with self._catching_up:
+            return [message async for message in since]
 
     async def _hand_over(self, message: discord.Message, channel: Channel) -> None:
         server, author = self._server, message.author
@@ -154,11 +159,8 @@ async def _text(file: discord.Attachment) -> str | None:
     if file.size > MAX_ATTACHED_CHARS * _MAX_BYTES_PER_CHAR:
         return _TOO_LONG
     try:
-        text = decode(await file.read(), file.filename)
+        return text_of(partial(decode, await file.read(), file.filename))
     except (discord.NotFound, discord.Forbidden):
         return _LOST
     except ConfigError as error:
-        cause = error.__cause__  # text in an old encoding has no NUL, and other files nearly always
-        binary = isinstance(cause, UnicodeDecodeError) and b"\0" in cause.object
-        return None if binary else f"(Not shown: {error.message} {error.hint})"
-    return None if "\0" in text else text.replace("\r\n", "\n")
+        return f"(Not shown: {error.message} {error.hint})"

@@ -64,8 +64,9 @@ async def join(client: discord.Client, team: Team, options: Options, report: Rep
             hint=f"Give your user id with --owner. {_ID_HINT}",
         )
     people, named = await _people(guild, owner, options)
-    seen_by = "everyone in the server" if options.public else "them and the server's administrators"
-    report(f"Agents answer {', '.join(named)}. Their channels are seen by {seen_by}.")
+    report(f"Agents will answer only {', '.join(named)}.")
+    if options.public:
+        report("Everyone in the server can see the team's channels.")
     return Server(
         team=team,
         client=client,

@@ -12,7 +12,7 @@ from typing import Final
 import discord
 
 from amp_cli.team.discord.chores import Chores
-from amp_cli.team.discord.client import UNKNOWN_WEBHOOK, is_refusal, reason
+from amp_cli.team.discord.client import UNKNOWN_WEBHOOK, is_about_content, is_refusal, reason
 from amp_cli.team.discord.server import Server
 from amp_cli.team.discord.splitting import split
 from amp_cli.team.model import AMP, Channel, Message
@@ -198,12 +198,12 @@ class _Lane:
         try:
             return await send(name, text)
         except discord.HTTPException as error:
-            if error.status != 400:
+            if not is_about_content(error):
                 raise
         try:
             return await send(AMP, text)  # some names are refused, such as "everyone"
         except discord.HTTPException as error:
-            if error.status != 400 or thread:  # a thread's post falls back on the channel
+            if thread or not is_about_content(error):  # a thread's post falls back on the channel
                 raise
             why = reason(error)
         self._server.report(f"Not posted in #{self.name}: {why}. {name} wrote:\n{text}")
