@@ -13,7 +13,7 @@ from typing import Literal
 from amp_cli.database import storage_errors
 from amp_cli.errors import ConfigError
 from amp_cli.skills.finding import BUNDLED
-from amp_cli.skills.reading import read_lines
+from amp_cli.skills.reading import read_plain
 
 # Claude Code reads only the first. Codex, Gemini CLI and opencode all read the second.
 HOST_FOLDERS = (".claude/skills", ".agents/skills")
@@ -28,7 +28,7 @@ def install_skills(root: Path, command: str, *, force: bool) -> Iterator[tuple[P
     """Install under a project or home folder, with `command` for `amp`. Yield what was done."""
     for folder in HOST_FOLDERS:
         for source in sorted(BUNDLED.glob("*/SKILL.md")):
-            text = _stamped(_COMMAND.sub(lambda found: found[1] + command, read_lines(source)))
+            text = _stamped(_COMMAND.sub(lambda found: found[1] + command, read_plain(source)))
             path = root / folder / source.relative_to(BUNDLED)
             with storage_errors(path):
                 outcome = _outcome(path, text, force)
@@ -41,7 +41,7 @@ def _outcome(path: Path, wanted: str, force: bool) -> Outcome:
     if not path.exists():
         return "installed"
     try:
-        text = read_lines(path)
+        text = read_plain(path)
     except ConfigError:
         text = ""  # amp writes nothing that it cannot read, so this is someone's own
     if text == wanted:

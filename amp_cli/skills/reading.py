@@ -45,14 +45,14 @@ class Skill:
         return " ".join((value if isinstance(value, str) else entry[1]).split())
 
 
-def read_lines(path: Path) -> str:
+def read_plain(path: Path) -> str:
     """Return a file's text with plain newlines."""
-    return re.sub(r"\r+\n?", "\n", read_text(path))
+    return re.sub(r"\r\n?", "\n", read_text(path))
 
 
 def read_skill(path: Path) -> Skill:
     """Read a SKILL.md."""
-    text = read_lines(path)
+    text = read_plain(path)
     front_matter, body = "", text
     if opening := _OPENING.match(text):
         closing = _CLOSING.search(text, opening.end(), MAX_FRONT_MATTER_CHARS)

@@ -20,7 +20,10 @@ def run_skill(skill: Skill, request: str, workdir: Workdir, spec: RuntimeSpec) -
         "nobody will reply to it."
     )
     if spec.tools != "none":
-        task += f" Files that the skill names are in {skill.path.parent}."
+        folder = skill.path.parent
+        if folder.is_relative_to(workdir.path):
+            folder = folder.relative_to(workdir.path)
+        task += f" The skill's own files are in {folder.as_posix()}."
     body = skill.body.replace(PLACEHOLDER, request)
     turn = Turn(
         prompt=request,
