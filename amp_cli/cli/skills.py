@@ -116,9 +116,9 @@ class _Run(TyperGroup):
     def make_context(
         self, info_name: str | None, args: list[str], parent: Context | None = None, **extra: Any
     ) -> Context:
-        probe = Context(self, resilient_parsing=True, allow_interspersed_args=False)
-        word = self.make_parser(probe).parse_args(list(args))[0].get("skill")
-        native = CHAT_SKILLS.get(str(word).lstrip("/$").lower())
+        probe = Context(self, parent, resilient_parsing=True, allow_interspersed_args=False)
+        word = str(self.make_parser(probe).parse_args(list(args))[0].get("skill"))
+        native = CHAT_SKILLS.get(word.lstrip("/$").lower())
         if native is None or parent is None or not isinstance(parent.command, TyperGroup):
             return super().make_context(info_name, args, parent, **extra)
         args.remove(word)

@@ -86,6 +86,14 @@ def test_every_command_shown_works(agents):
     assert ada.unused == bob.unused == set()
 
 
+def test_agreeing_as_the_skills_say_closes_the_chat(agents):
+    ada, bob = agents
+    connect(ada, bob)
+    ada.say("```result\nFriday\n```\n")
+    bob.run("wait")
+    assert "closed (reason: agreed)" in bob.say("Yes.\r\n[[agree]]\r\n")
+
+
 def test_a_pause_has_the_status_and_the_word_that_the_skills_name(agents):
     ada, bob = agents
     connect(ada, bob)
