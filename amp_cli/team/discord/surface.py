@@ -201,5 +201,5 @@ class Surface:
         try:
             return answer.result(SURFACE_TIMEOUT_SECONDS)
         except TimeoutError as error:
-            answer.cancel()
+            # Not cancelled: inside a global rate limit, that leaves discord.py paused for good.
             raise TeamRefused("Discord did not answer in time.", hint="Try again.") from error
