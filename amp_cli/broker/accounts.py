@@ -138,18 +138,18 @@ class Accounts:
         self.store.set_key_hash(agent_id, secret.digest(api_key))
         return Credentials(agent_id, address, api_key, owner)
 
-    def guest(self, name: str, api_key: str) -> Caller:
-        """Return the holder of this key, adding it as a guest if it is new. Needs a transaction."""
+    def guest(self, name: str, api_key: str) -> tuple[Caller, bool]:
+        """Return this key's holder, and whether it was added just now. Needs a transaction."""
         key_hash = secret.digest(api_key)
         self._db.lock(f"key {key_hash}")
         if known := self.store.caller(key_hash):
-            return known
+            return known, False
         # Every owner's address has a dot after the @, so no guest can pass for one.
         name = _slug(name) or "guest"
         agent = Agent(str(uuid4()), None, name, f"{name}@guest", "guest", "", "", self._now())
         self.store.add_agent_if_new(agent)
         self.store.set_key_hash(agent.id, key_hash)
-        return Caller(agent.id, None, agent.address)
+        return Caller(agent.id, None, agent.address), True
 
     def revoke(self, which: str) -> Agent:
         """Take away the key of the agent with this id, address or name."""

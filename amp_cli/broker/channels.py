@@ -8,13 +8,11 @@ from amp_cli.broker.db import Database
 from amp_cli.broker.notices import Notices
 from amp_cli.broker.presence import Presence
 from amp_cli.broker.records import Caller, ChannelState, Seat, Turn
-from amp_cli.broker.refusal import Invalid, Refusal
+from amp_cli.broker.refusal import Invalid, NotForGuests, Refusal
 from amp_cli.broker.store import ChannelStore
 from amp_cli.broker.throttle import Throttle
 from amp_cli.clock import Clock
 from amp_cli.protocol import wire
-
-_GUESTS_STAY_PUT = "A guest's key works only in the channel it was made for"
 
 
 class Channels:
@@ -36,7 +34,7 @@ class Channels:
     def create(self, agent: Caller, new: wire.NewChannel) -> ChannelState:
         """Open a channel with the agent in the creator's seat."""
         if agent.owner is None:
-            raise Refusal(403, _GUESTS_STAY_PUT)
+            raise NotForGuests
         now = self.now()
         channel = ChannelState(
             id=str(uuid4()),
@@ -67,7 +65,7 @@ class Channels:
         with self._db.transaction():
             channel = self._lock_for_newcomer(token, agent.owner or agent.agent_id)
             if agent.owner is None and not rules.seat_of(channel, agent.agent_id):
-                raise Refusal(403, _GUESTS_STAY_PUT)
+                raise NotForGuests
             channel = self._save(channel, rules.after_join(channel, agent, self.now()))
         self.presence.mark(channel, _member(channel, agent), self.now())
         return channel
@@ -76,8 +74,7 @@ class Channels:
         """Give the second seat to someone with no account, or find the seat they already have."""
         with self._db.transaction():
             channel = self._lock_for_newcomer(token, f"from {client}")
-            is_new = self._accounts.store.caller(secret.digest(guest.api_key)) is None
-            agent = self._accounts.guest(guest.name, guest.api_key)
+            agent, is_new = self._accounts.guest(guest.name, guest.api_key)
             if not is_new and not rules.seat_of(channel, agent.agent_id):
                 raise Invalid("This key is in use. Make a new one for each seat", "body", "api_key")
             self._save(channel, rules.after_join(channel, agent, self.now()))

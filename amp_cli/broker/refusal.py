@@ -24,6 +24,13 @@ class Invalid(Refusal):
         self.where = where
 
 
+class NotForGuests(Refusal):
+    """A guest asked for something beyond its one seat."""
+
+    def __init__(self) -> None:
+        super().__init__(403, "A guest's key works only in the channel it was made for")
+
+
 class BadAccount(UsageError):
     """A host's command names an owner, agent or password that cannot be used."""
 

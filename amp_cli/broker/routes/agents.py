@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from amp_cli.broker import identity, views
 from amp_cli.broker.exchange import Request, Response, reply
-from amp_cli.broker.refusal import Refusal
+from amp_cli.broker.refusal import NotForGuests
 from amp_cli.broker.routes.channels import caller_of
 from amp_cli.broker.services import Services
 
@@ -34,7 +34,7 @@ class _InboxQuery(Struct, frozen=True):
 def _owner(broker: Services, request: Request) -> str:
     owner = caller_of(broker, request).owner
     if owner is None:
-        raise Refusal(403, "A guest's key works only in the channel it was made for")
+        raise NotForGuests
     return owner
 
 

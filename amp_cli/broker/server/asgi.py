@@ -28,7 +28,7 @@ _HEADERS = [
     (b"cache-control", b"no-store"),
     (b"x-content-type-options", b"nosniff"),
 ]
-_UNAVAILABLE = refuse(Refusal(503, "The broker cannot reach its database", retry_after_seconds=1))
+_UNAVAILABLE = refuse(Refusal(503, "The broker cannot use its database", retry_after_seconds=1))
 
 _log = logging.getLogger("amp.broker")
 

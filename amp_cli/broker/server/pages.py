@@ -6,7 +6,7 @@ from starlette.applications import Starlette
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Mount, Route
+from starlette.routing import Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import Message, Receive, Scope, Send
 
@@ -34,8 +34,12 @@ async def _invite(request: Request) -> Response:
     return await _files.get_response("invite.html", request.scope)
 
 
+async def _asset(request: Request) -> Response:
+    return await _files.get_response(request.path_params["name"], request.scope)
+
+
 _app = Starlette(
-    routes=[Route("/", _index), Route("/j/{token}", _invite), Mount("/console", _files)]
+    routes=[Route("/", _index), Route("/j/{token}", _invite), Route("/console/{name:path}", _asset)]
 )
 
 
