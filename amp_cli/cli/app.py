@@ -19,6 +19,7 @@ from typer.main import get_command
 
 from amp_cli import __version__
 from amp_cli.cli import output
+from amp_cli.cli.plain_values import take_short_way
 from amp_cli.errors import AmpError, Exit, Interrupted, UsageError
 
 SECTIONS = {
@@ -165,6 +166,7 @@ def _amp(
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command and return its exit status."""
+    take_short_way()
     output.use_json("--json" in arguments)
     try:
         status = get_command(app).main(arguments, "amp", standalone_mode=False)

@@ -90,7 +90,26 @@ def test_the_demo_finds_the_hour_that_both_calendars_have_free(amp):
 def test_help_loads_no_http_or_database_library():
     command = [sys.executable, "-X", "importtime", "-m", "amp_cli", "--help"]
     ran = subprocess.run(command, capture_output=True, text=True, check=True)
-    loaded = {line.rpartition("|")[2].strip().split(".")[0] for line in ran.stderr.splitlines()}
-    assert "typer" in loaded
-    assert not loaded & {"httpx", "http", "ssl", "sqlite3", "psycopg", "msgspec", "rich", "asyncio"}
+    assert "typer" in loaded(ran)
+    assert not loaded(ran) & {
+        "httpx",
+        "http",
+        "ssl",
+        "sqlite3",
+        "psycopg",
+        "msgspec",
+        "rich",
+        "asyncio",
+    }
     assert ran.stdout.index("Chat:\n  startchat") < ran.stdout.index("send")
+
+
+def test_a_step_loads_no_library_that_it_does_not_use(amp, token):
+    command = [sys.executable, "-X", "importtime", "-m", "amp_cli", "-Ca", "send", "hi"]
+    ran = subprocess.run([*command, "--timeout", "9"], capture_output=True, text=True, check=True)
+    assert "httpx" in loaded(ran)
+    assert not loaded(ran) & {"pydantic", "rich", "tenacity", "jsonschema", "asyncio", "starlette"}
+
+
+def loaded(ran):
+    return {line.rpartition("|")[2].strip().split(".")[0] for line in ran.stderr.splitlines()}

@@ -129,3 +129,9 @@ def test_a_folder_that_cannot_hold_state_opens_no_channel(amp, broker):
     Path("a/.amp").write_text("in the way")
     ran = amp("-C", "a", "startchat", "--detach", "x")
     assert (ran.status, ".amp" in ran.err, broker.requests) == (2, True, [])
+
+
+@pytest.mark.parametrize("value", ["x", "-1", "nan", "inf", ""])
+def test_a_number_out_of_range_is_a_usage_error(amp, token, value):
+    ran = amp("-C", "a", "wait", "--timeout", value)
+    assert (ran.status, "Invalid value for '--timeout'" in ran.err) == (2, True)
