@@ -4,7 +4,9 @@ Credentials go to that broker alone: redirects are not followed, and plain HTTP 
 needs the user's leave. URLs hold tokens, so none appears in an error or a log line.
 """
 
+import errno
 import logging
+import os
 import re
 import ssl
 from collections.abc import Callable, Mapping
@@ -117,7 +119,9 @@ class Link:
         try:
             response = self._http.send(request, stream=True)
             try:
-                content = self._read(response)
+                # A server hangs up after its own crash, which could cut off the next request.
+                # Leaving the answer unread drops the connection from our side first.
+                content = b"" if response.status_code == 500 else self._read(response)
             finally:
                 response.close()
         except httpx.RequestError as error:
@@ -153,6 +157,8 @@ class Link:
                 hint="For a private CA, set SSL_CERT_FILE (in .env or the shell) to its PEM file.",
             )
         hint = "Check that the broker is running and that its URL is right."
+        if os.strerror(errno.EPERM) in cause:
+            hint = "A sandbox or firewall forbids the connection. Give amp network access."
         if self._http.trust_env and not is_loopback(self.url) and _proxied():
             hint += " Proxy variables are set: check the proxy, or add the host to NO_PROXY."
         return Trouble(

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from amp_cli.chat.secrets import find_secret
 from amp_cli.errors import HoldsSecret, Refused, TooLarge, UsageError
-from amp_cli.protocol.text import MAX_MARKER_RUN, MAX_NESTING, is_awkward
+from amp_cli.protocol.text import MAX_NESTING, MAX_OPEN_MARKERS, is_awkward
 from amp_cli.protocol.wire import MAX_BODY_BYTES
 
 
@@ -55,6 +55,6 @@ def check_for_stock_broker(body: str) -> None:
     if is_awkward(body):
         raise BreaksBroker(
             "The message has Markdown that freezes or breaks this broker. It was not sent.",
-            hint=f"Nest fewer than {MAX_NESTING} lists or quotes, and put fewer than "
-            f"{MAX_MARKER_RUN} backticks or brackets in a row.",
+            hint=f"Nest fewer than {MAX_NESTING} lists or quotes, and leave fewer than "
+            f"{MAX_OPEN_MARKERS} backticks or square brackets open.",
         )

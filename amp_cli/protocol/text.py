@@ -1,17 +1,15 @@
 """Making other people's text safe to show."""
 
 import re
+from itertools import accumulate
 
 # C0 and C1 controls but tab and newline, line and paragraph separators, direction marks and
 # overrides, and surrogates, which no stream can encode.
 _UNSAFE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 
 MAX_NESTING = 30
-MAX_MARKER_RUN = 200
-_AWKWARD = (
-    rf"(?m)^(?:[ \t]*(?:>|[-*+][ \t]|\d{{1,9}}[.)][ \t])){{{MAX_NESTING}}}"
-    rf"|[`\[]{{{MAX_MARKER_RUN}}}"
-)
+MAX_OPEN_MARKERS = 200
+_DEEP = rf"(?m)^(?:[ \t]*(?:>|[-*+][ \t]|\d{{1,9}}[.)][ \t])){{{MAX_NESTING}}}"
 
 
 def harmless(text: str) -> str:
@@ -26,5 +24,11 @@ def one_line(text: str, width: int = 200) -> str:
 
 
 def is_awkward(markdown: str) -> bool:
-    """Say whether this has nesting or marker runs that stall or break Markdown renderers."""
-    return re.search(_AWKWARD, markdown) is not None
+    """Say whether this has nesting or open markers that stall or break Markdown renderers."""
+    backticks = sum(map(len, set(re.findall("`+", markdown))))
+    brackets = accumulate(re.findall(r"[][]", markdown), _still_open, initial=0)
+    return max(backticks, *brackets) >= MAX_OPEN_MARKERS or bool(re.search(_DEEP, markdown))
+
+
+def _still_open(count: int, bracket: str) -> int:
+    return count + 1 if bracket == "[" else max(0, count - 1)

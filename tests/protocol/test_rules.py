@@ -89,6 +89,8 @@ def test_harmless_spells_out_controls_and_keeps_the_rest():
     ("markdown", "awkward"),
     [
         ("`" * 1000, True),
+        ("[a" * 4000, True),
+        ("[a] `b` " * 1000, False),
         ("- " * 500, True),
         ("> " * 99, True),
         ("- a\n  - b\n" + "-" * 300, False),
