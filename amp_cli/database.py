@@ -1,5 +1,6 @@
 """Opening amp's SQLite files: private, durable, migrated, and with errors a person can act on."""
 
+import errno
 import os
 import sqlite3
 import time
@@ -14,11 +15,12 @@ BUSY_TIMEOUT_SECONDS = 10.0
 Migrations = Sequence[Sequence[str]]
 """Each migration is a list of statements. The format version counts those applied."""
 
+_NOT_WRITABLE = "Make it and its folder writable, or let amp out of its sandbox, then try again."
 _HINTS = {
     sqlite3.SQLITE_FULL: "Free some disk space, then try again.",
     sqlite3.SQLITE_IOERR: "Check that the disk has free space, then try again.",
-    sqlite3.SQLITE_READONLY: "Make the file and its folder writable, then try again.",
-    sqlite3.SQLITE_CANTOPEN: "Make the file and its folder writable, then try again.",
+    sqlite3.SQLITE_READONLY: _NOT_WRITABLE,
+    sqlite3.SQLITE_CANTOPEN: _NOT_WRITABLE,
     sqlite3.SQLITE_BUSY: "Another process is holding it. Try again when that one has finished.",
     sqlite3.SQLITE_CORRUPT: "The file is damaged. Restore it from a backup or move it aside.",
     sqlite3.SQLITE_NOTADB: "The file is damaged. Restore it from a backup or move it aside.",
@@ -33,7 +35,9 @@ def storage_errors(path: Path) -> Iterator[None]:
     except OSError as error:
         raise StorageError(
             f"Cannot write {path}: {error.strerror}.",
-            hint="Check that its folder is writable and the disk has free space, then try again.",
+            hint=_HINTS[
+                sqlite3.SQLITE_FULL if error.errno == errno.ENOSPC else sqlite3.SQLITE_READONLY
+            ],
         ) from error
     except sqlite3.DatabaseError as error:
         hint = _HINTS.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)

@@ -22,7 +22,7 @@ from prompt_toolkit.output import create_output
 
 from amp_cli.protocol.text import one_line
 
-FRAME_SECONDS = 0.25
+FRAME_SECONDS = 1.0  # each redraw costs about 5 ms, and a chat waits for many minutes
 _FRAMES = "|/-\\"
 
 
@@ -99,7 +99,7 @@ class Keyboard:
         try:
             while True:
                 with suppress(Empty):  # Windows delivers Ctrl-C only between waits
-                    return self._answers.get(timeout=FRAME_SECONDS)
+                    return self._answers.get(timeout=0.2)
         finally:
             self._label = None
 
