@@ -119,7 +119,7 @@ class Pair:
 def run(report: Report, options: Options) -> None:
     if options.peers:
         peers.require_loopback_only()
-    many, few = (1, 1) if options.quick else (30, 12)
+    many, few = (1, 1) if options.quick else (25, 10)
     scratch, p50 = options.scratch, {}
 
     def measure(name: str, path: Callable[[Path], AbstractContextManager[Deliver]], runs, at_most):

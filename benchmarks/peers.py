@@ -113,7 +113,7 @@ def _mosquitto(folder: Path) -> Iterator[str]:
     config.write_text(
         f"listener {port} 127.0.0.1\nallow_anonymous true\nlog_dest none\n"
         f"user {getpass.getuser()}\n"  # in a user namespace there is no other to become
-        "set_tcp_nodelay true\n"  # or the relay would be charged for Nagle's algorithm
+        "set_tcp_nodelay true\n"  # its quickest setting
     )
 
     def is_up() -> bool:
