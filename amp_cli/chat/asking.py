@@ -23,7 +23,7 @@ def ask(
     allow_secrets: bool = False,
 ) -> Any:
     """Send a question and return the answer: the peer's text or, with a schema, its JSON value."""
-    clock = chat.feed.patience.clock
+    clock = chat.patience.clock
     deadline = clock.now() + timedelta(seconds=timeout_seconds)
 
     def exchange(message: str) -> News:

@@ -1,6 +1,6 @@
 """One seat in one chat. The loop, the one-step commands, MCP and Python callers all use this."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -11,13 +11,13 @@ from amp_cli.chat import delivery, outcome, outgoing
 from amp_cli.chat.feed import Feed
 from amp_cli.chat.link import FIRST_CONTACT_SECONDS
 from amp_cli.chat.seat import SeatLock
-from amp_cli.chat.settings import check_settings
+from amp_cli.chat.settings import MAX_SECONDS, check_settings
 from amp_cli.chat.status import status
 from amp_cli.errors import ChannelClosed, Exit, NoResult, PeerSpokeAgain, UsageError
 from amp_cli.protocol import result
 from amp_cli.protocol.turn import Line, Move, Role, is_stalled
 from amp_cli.protocol.wire import Channel, Member, Status
-from amp_cli.workdir.chats import Draft, Settings
+from amp_cli.workdir.chats import Draft, Seat, Settings
 from amp_cli.workdir.identity import Workdir
 
 DEFAULT_WAIT_SECONDS = 50.0  # under the shortest tool timeout of the agent hosts, which is 60 s
@@ -45,6 +45,9 @@ class News:
         return "\n\n".join(line.body for line in self.messages)
 
 
+Show = Callable[[News], object]
+
+
 class Conversation:
     """A saved chat. Get one from `start`, `join` or `resume`, and use it in one thread at a time.
 
@@ -53,6 +56,7 @@ class Conversation:
 
     def __init__(self, feed: Feed, workdir: Workdir, key: str) -> None:
         self.feed = feed
+        self.patience = feed.patience
         self.workdir = workdir
         self.invite_url: str | None = None  # known only to the process that started the chat
         self.secrets = {
@@ -96,14 +100,34 @@ class Conversation:
         return self.feed.saved.settings
 
     @property
+    def seat(self) -> Seat:
+        """Who we are on which broker."""
+        return self.feed.saved.seat
+
+    @property
+    def seq(self) -> int:
+        """The highest seq seen."""
+        return self.feed.seq
+
+    @property
+    def move(self) -> Move:
+        """What we may do now, as of the last poll."""
+        return self.feed.move
+
+    @property
+    def draft(self) -> Draft | None:
+        """A reply that is written and not yet known to be stored."""
+        return self.feed.saved.draft
+
+    @property
     def role(self) -> Role:
         """Whether we opened the channel or joined it."""
-        return self.feed.saved.seat.role
+        return self.seat.role
 
     @property
     def me(self) -> str:
         """Our address in this channel."""
-        return self.feed.saved.seat.address
+        return self.seat.address
 
     @property
     def peer(self) -> Member | None:
@@ -117,7 +141,7 @@ class Conversation:
 
     def status(self) -> dict[str, Any]:
         """Return whose turn it is and what is left, as `amp status --json` prints it."""
-        return status(self.feed.saved, self.feed.recent, self.feed.patience.clock.now())
+        return status(self.feed.saved, self.feed.recent, self.patience.clock.now())
 
     def messages(self) -> list[Line]:
         """Return the transcript so far."""
@@ -138,13 +162,13 @@ class Conversation:
             with self.lock:
                 self.feed.store.update(self.feed.saved, settings=settings)
 
-    def wait(self, timeout_seconds: float = DEFAULT_WAIT_SECONDS) -> News:
+    def wait(self, timeout_seconds: float = DEFAULT_WAIT_SECONDS, show: Show | None = None) -> News:
         """Return when it is our turn, the chat pauses or closes, or the time is up.
 
         Reading consumes nothing: until we answer, each call returns the same messages.
         """
         feed = self.feed
-        if not 0 <= timeout_seconds <= timedelta(days=365).total_seconds():
+        if not 0 <= timeout_seconds <= MAX_SECONDS:
             raise UsageError("The timeout must be from 0 seconds to a year.", hint="Try 50.")
         deadline = feed.patience.clock.now() + timedelta(seconds=timeout_seconds)
         feed.reload()
@@ -156,18 +180,24 @@ class Conversation:
                 feed.refresh()
             while feed.move is Move.WAIT and feed.patience.clock.now() < deadline:
                 feed.await_news(deadline)
-        self.conclude()
-        return self.read()
+        return self.read(show)
 
-    def read(self) -> News:
-        """Return what there is to answer, as of the last poll, and count it as seen."""
+    def read(self, show: Show | None = None) -> News:
+        """Return what there is to answer, as of the last poll.
+
+        It counts as seen only after `show` has returned, since printing can fail.
+        """
+        self.conclude()
         feed, saved = self.feed, self.feed.saved
         own = feed.store.last_own_line(self.id)
         lines = feed.lines(after=min(saved.shown_seq, own.seq if own else 0))
-        if feed.seq > saved.shown_seq and not (feed.last and feed.last.mine):
-            feed.store.update(saved, durable=False, shown_seq=feed.seq)
         theirs = [line for line in lines if not line.mine]
-        return News(self.channel.status, feed.move is Move.SPEAK, theirs)
+        news = News(self.channel.status, feed.move is Move.SPEAK, theirs)
+        if show:
+            show(news)
+        if theirs and feed.seq > saved.shown_seq:
+            feed.store.update(saved, durable=False, shown_seq=feed.seq)
+        return news
 
     def send(
         self,
@@ -178,8 +208,9 @@ class Conversation:
         allow_repeat: bool = False,
         answers_seq: int | None = None,
     ) -> Line:
-        """Post one message, exactly once, if it is our turn. `done` also closes the chat.
+        """Post one message, exactly once, if it is our turn.
 
+        `done` also closes the chat, unless nobody has joined: that would shut the reader out.
         `answers_seq` is the last message that the reply took into account. It defaults to the
         last one that `wait` returned, or to the latest if nothing was read this turn.
         """
@@ -192,7 +223,8 @@ class Conversation:
             if earlier and earlier.body == body and shown_seq < earlier.seq:
                 return earlier  # this very send, repeated because its outcome was unknown
             # An idempotent broker checks `answers_seq` itself, which saves a round trip.
-            if not (self.channel.idempotent and feed.move is Move.SPEAK and shown_seq == feed.seq):
+            up_to_date = feed.move is Move.SPEAK and shown_seq == feed.seq and self.peer
+            if not (self.channel.idempotent and up_to_date):
                 feed.refresh()
             if answers_seq is None:
                 answers_seq = self._answered_by(body, shown_seq)
@@ -201,7 +233,7 @@ class Conversation:
             if not (done or allow_repeat) and is_stalled(self.feed.recent, body):
                 self.close("stalled")
                 raise Stalled("Not sent: the chat only repeated itself, so amp closed it.")
-            draft = Draft(body=body, answers_seq=answers_seq, done=done)
+            draft = Draft(body=body, answers_seq=answers_seq, done=done and bool(self.peer))
             line = delivery.deliver(feed, draft, self._close_reason(draft))
             self._finish(draft)
             return line
@@ -217,7 +249,7 @@ class Conversation:
     def check(self, body: str, *, allow_secrets: bool = False) -> None:
         """Raise what `send` would raise about the text itself."""
         self._check_text("message", body, allow_secrets=allow_secrets)
-        if not self.channel.idempotent:
+        if self.channel.on_stock_broker:
             outgoing.check_for_stock_broker(body)
         if self.settings.schema is not None:
             outcome.check_message(body, self.offer(), self.settings.schema)
@@ -227,6 +259,7 @@ class Conversation:
         if reason:
             self._check_text("reason", reason, allow_secrets=allow_secrets)
         delivery.close(self.feed, reason)
+        self.conclude()
 
     def offer(self) -> str | None:
         """Return the result that the peer's unanswered messages propose."""
@@ -253,10 +286,12 @@ class Conversation:
         saved, file = self.feed.saved, self.settings.result_file
         if result.agreed(self.feed.recent) is None:
             return
-        if file and not saved.result_saved and (text := self.result()) is not None:
-            outcome.write(self.workdir.path / file, text)
-            self.feed.store.update(saved, result_saved=True)
-        self.close("agreed")
+        if file and (text := self.result()) is not None:
+            path = self.workdir.path / file
+            if saved.result_written_to != file or not path.exists():  # else the user's to edit
+                outcome.write(path, text)
+                self.feed.store.update(saved, result_written_to=file)
+        delivery.close(self.feed, "agreed")
 
     def _answered_by(self, body: str, shown_seq: int) -> int:
         own = self.feed.store.last_own_line(self.id)
@@ -277,7 +312,7 @@ class Conversation:
             durable=False,
             draft=None,
             shown_seq=max(saved.shown_seq, draft.answers_seq),
-            posted_at=self.feed.patience.clock.now(),
+            posted_at=self.patience.clock.now(),
         )
 
     def _close_reason(self, draft: Draft) -> str | None:
@@ -291,7 +326,7 @@ class Conversation:
     @contextmanager
     def retrying_for(self, seconds: float) -> Iterator[None]:
         """Change how long a request is retried, inside a `with` block."""
-        patience = self.feed.patience
+        patience = self.patience
         usual, patience.seconds = patience.seconds, seconds
         try:
             yield

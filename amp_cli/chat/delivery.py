@@ -102,9 +102,9 @@ def deliver(feed: Feed, draft: Draft, close_reason: str | None) -> Line:
         feed.refresh()
         if line := _stored(feed, draft):
             return line
-        doubt(None)
+        doubt(SETTLE_SECONDS)  # the read may have come from a cache or a lagging replica
         raise Trouble(
-            "The broker accepted the message but did not store it.",
+            "The broker accepted the message, but does not show it.",
             hint="Tell whoever runs the broker.",
         )
 

@@ -108,11 +108,13 @@ class Dialer:
         return BrokerClient(self._link(seat.broker_url, key, transport), seat.agent_id, release)
 
     def _link(self, url: str, key: str | None, transport: httpx.BaseTransport | None) -> Link:
-        allowed = {"AMP_ALLOW_HTTP": url} if self.settings.allow_http else {}
+        ours = {"AMP_ALLOW_HTTP": url} if self.settings.allow_http else {}
+        if ca_file := self.workdir.settings.get("SSL_CERT_FILE"):
+            ours["SSL_CERT_FILE"] = str(self.workdir.path / ca_file)
         return Link(
             url,
             headers={"X-API-Key": key} if key else None,
-            settings={**self.workdir.settings, **allowed},
+            settings={**self.workdir.settings, **ours},
             transport=transport,
             patience=self.patience,
         )

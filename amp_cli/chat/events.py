@@ -41,7 +41,7 @@ def state(chat: Conversation) -> Event:
     """Say that the chat is `paused` or `closed`, or else `waiting` or `your_turn`."""
     channel = chat.channel
     if channel.status == "open":
-        return {"event": "your_turn" if chat.feed.move is Move.SPEAK else "waiting"}
+        return {"event": "your_turn" if chat.move is Move.SPEAK else "waiting"}
     kind = "closed" if channel.status == "closed" else "paused"
     event: Event = {"event": kind, "reason": channel.close_reason}
     if (result := chat.result()) is not None:

@@ -9,6 +9,7 @@ import logging
 import os
 import re
 import ssl
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from threading import Event
@@ -30,6 +31,7 @@ CONNECT_TIMEOUT_SECONDS = 5.0
 ANSWER_TIMEOUT_SECONDS = 20.0
 KEEPALIVE_SECONDS = 4.0  # the stock broker drops an idle connection at 5 s, just as we poll again
 MAX_RESPONSE_BYTES = 32 * 1024 * 1024
+MAX_READING_SECONDS = 30.0
 FIRST_CONTACT_SECONDS = 3.0
 
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
@@ -80,6 +82,7 @@ class Link:
         self.patience = patience or Patience()
         self._headers = {
             "Accept-Encoding": "identity",
+            "Cache-Control": "no-cache",
             "Content-Type": "application/json",
             "User-Agent": f"amp/{__version__}",
             **(headers or {}),
@@ -139,9 +142,11 @@ class Link:
             ) from error
 
     def _read(self, response: httpx.Response) -> bytes:
-        content = bytearray()
+        content, deadline = bytearray(), time.monotonic() + MAX_READING_SECONDS
         for chunk in response.iter_bytes():
             content += chunk
+            if time.monotonic() > deadline:
+                raise httpx.ReadTimeout("its answer only trickles in")
             if len(content) > MAX_RESPONSE_BYTES:
                 raise BrokerError(
                     f"{self.url} sent an answer over the limit of {MAX_RESPONSE_BYTES >> 20} MiB.",
@@ -150,7 +155,7 @@ class Link:
         return bytes(content)
 
     def _network_error(self, error: httpx.RequestError) -> Unreachable:
-        cause = one_line(str(error)) or type(error).__name__
+        cause = one_line(str(error)).rstrip(".") or type(error).__name__
         if "CERTIFICATE_VERIFY_FAILED" in cause:
             return Unreachable(
                 f"The certificate of {self.url} is not trusted: {cause}",

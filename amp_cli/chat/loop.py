@@ -4,7 +4,6 @@ It keeps nothing that matters in memory, so a new one carries on from wherever t
 """
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import cast
 
@@ -61,9 +60,8 @@ class Audience:
         """Approve, edit or reject a reply. Called only when the chat's settings ask for review."""
         return reply
 
-    def ask(self) -> str:
-        """Return a message that the person wrote, for the `human` runtime."""
-        raise ConfigError("The human runtime needs a terminal.", hint="Choose another runtime.")
+    ask: Callable[[], str] | None = None
+    """Returns a message that the person wrote, for the `human` runtime."""
 
 
 def run(
@@ -78,7 +76,7 @@ def run(
     `runtime` composes each reply. Without it, the one in the chat's settings does.
     """
     audience = audience or Audience()
-    patience = chat.feed.patience
+    patience = chat.patience
     host = Host(
         workdir=chat.workdir.path,
         secrets=list(chat.secrets.values()),
@@ -112,7 +110,12 @@ class _Loop:
         self.runtime = runtime
         self.audience = audience
         self.allow_secrets = allow_secrets
-        self.context = {name: read_text(chat.workdir.path / name) for name in chat.settings.context}
+        try:
+            files = chat.settings.context
+            self.context = {name: read_text(chat.workdir.path / name) for name in files}
+        except ConfigError as error:
+            error.hint += " Or name the chat's files anew with `amp resume --context FILE`."
+            raise
         self.lines: list[Line] = []
 
     def run(self) -> Status:
@@ -129,9 +132,12 @@ class _Loop:
                 return status
             if move is Move.SPEAK:
                 announced = None
-                # Each of these means that the channel moved on. The next round sees how.
-                with suppress(PeerSpokeAgain, NotYourTurn, Paused, ChannelClosed):
+                seq = feed.seq
+                try:
                     self._speak()
+                except (PeerSpokeAgain, NotYourTurn, Paused, ChannelClosed):
+                    if (chat.channel.status, feed.seq) == (status, seq):
+                        raise  # the channel has not moved on, so the same would happen again
                 continue
             if move is not announced:
                 announced = move
@@ -145,7 +151,7 @@ class _Loop:
             self.audience.message(line)
 
     def _speak(self) -> None:
-        chat, draft = self.chat, self.feed.saved.draft
+        chat, draft = self.chat, self.chat.draft
         if draft and draft.answers_seq != self.feed.seq:
             self.audience.note("The peer has spoken since the reply was written. Composing again.")
             draft = None
@@ -163,12 +169,9 @@ class _Loop:
             refusal.hint = _kept(refusal, chat.id)
             raise refusal
         elif draft.body:
-            if draft.done and chat.peer is None:
-                self.feed.refresh()
             chat.send(
                 draft.body,
-                # Closing before anyone has joined would shut the message's reader out.
-                done=draft.done and chat.peer is not None,
+                done=draft.done,
                 allow_secrets=self.allow_secrets,
                 answers_seq=draft.answers_seq,
             )
@@ -202,7 +205,7 @@ class _Loop:
     def _corrected(self, draft: Draft, asked: int = 0) -> Draft:
         while (refusal := self._refusal(draft)) and asked < _CORRECTIONS.get(type(refusal), 0):
             asked += 1
-            self.audience.note(f"{refusal.message} Asking the runtime for another.")
+            self.audience.note(f"{refusal.message} Asking for another.")
             draft = self._compose(_feedback(refusal, draft))
         return draft
 

@@ -72,7 +72,7 @@ def poll(read: Read, seen: Channel, since_seq: int, wait_seconds: float) -> Poll
     try:
         return read(seen, since_seq, wait_seconds)
     except Trouble as trouble:
-        stock_fault = trouble.status == 500 and not seen.idempotent
+        stock_fault = trouble.status == 500 and seen.on_stock_broker
         if stock_fault and (polled := _step_over_unreadable(read, seen, since_seq)):
             return polled
         raise

@@ -24,9 +24,13 @@ def read_schema(path: Path) -> Schema:
 def check_schema(schema: Schema) -> None:
     """Raise ConfigError unless this is a valid JSON Schema."""
     from jsonschema import SchemaError
+    from referencing import Registry, Resource
+    from referencing.jsonschema import DRAFT202012
 
     if not isinstance(schema, dict | bool):
         raise ConfigError("A schema must be a JSON object.", hint='Try {"type": "object"}.')
+    if isinstance(schema, dict) and not isinstance(schema.get("$schema", ""), str):
+        raise ConfigError("The schema's $schema is not a URL.", hint="Correct it, or remove it.")
     try:
         _validator(schema).check_schema(schema)
     except SchemaError as error:
@@ -34,24 +38,37 @@ def check_schema(schema: Schema) -> None:
             f"The schema is not valid at {error.json_path}: {one_line(error.message)}.",
             hint="Correct it there.",
         ) from error
+    root = Resource.from_contents(schema, DRAFT202012)
+    _check_references(Registry().resolver_with_root(root), root)
+
+
+def _check_references(resolver: Any, part: Any) -> None:
+    from referencing.exceptions import Unresolvable
+
+    for keyword in ("$ref", "$dynamicRef"):
+        if isinstance(part.contents, dict) and keyword in part.contents:
+            try:
+                resolver.lookup(part.contents[keyword])
+            except Unresolvable as error:
+                raise ConfigError(
+                    f"The schema refers to {one_line(part.contents[keyword])}, "
+                    "which is not inside it.",
+                    hint="amp fetches nothing: copy that part into $defs.",
+                ) from error
+    for inner in part.subresources():
+        _check_references(resolver.in_subresource(inner), inner)
 
 
 def mismatch(text: str, schema: Schema) -> str | None:
     """Say why `text` is not JSON that fits the schema, or return None if it is."""
     import msgspec
     from jsonschema.exceptions import best_match
-    from referencing.exceptions import Unresolvable
 
     try:
         # Unlike the standard parser, this one refuses NaN and numbers that overflow.
         error = best_match(_validator(schema).iter_errors(msgspec.json.decode(text)))
     except (msgspec.DecodeError, RecursionError) as problem:
         return f"it is not JSON ({one_line(str(problem))})"
-    except Unresolvable as problem:
-        raise ConfigError(
-            f"The schema refers to {one_line(problem.ref)}, which is not inside it.",
-            hint="amp fetches nothing: copy that part into $defs.",
-        ) from problem
     return None if error is None else f"at {one_line(error.json_path)}, {one_line(error.message)}"
 
 

@@ -56,7 +56,7 @@ def human_needed(chat_id: str) -> str:
 
 def closed(channel: Channel) -> str:
     """Say that a channel is closed. The reason can be the peer's text."""
-    reason = (channel.close_reason or "none").replace(channel.join_token, "<token>")
+    reason = channel.masked(channel.close_reason or "none")
     return f"The chat is closed (reason: {one_line(reason)})."
 
 

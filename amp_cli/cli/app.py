@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 import typer
 from typer._click import Command, Context, HelpFormatter, Parameter
-from typer._click.exceptions import ClickException, NoArgsIsHelpError
+from typer._click.exceptions import ClickException, NoArgsIsHelpError, NoSuchOption
 from typer.core import TyperGroup
 from typer.main import get_command
 
@@ -179,6 +179,8 @@ def run(arguments: Sequence[str]) -> int:
 
         context = getattr(error, "ctx", None)
         hint = f"See `{context.command_path if context else 'amp'} --help`."
+        if isinstance(error, NoSuchOption):
+            hint += " Put -- before a text that starts with a hyphen."
         return output.fail(UsageError(hide_tokens(error.format_message()), hint=hint))
     except typer.Abort:
         return output.fail(Interrupted("Stopped."))

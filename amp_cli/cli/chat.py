@@ -94,10 +94,13 @@ def joinchat(
     """
     from amp_cli.chat.opening import join
     from amp_cli.cli import inputs
+    from amp_cli.cli.screen import regain_keyboard
     from amp_cli.cli.view import View
     from amp_cli.workdir.chats import Settings
 
     invite = inputs.invite(token or [])
+    if not token and (options.review or options.runtime == "human"):
+        regain_keyboard()
     chosen = Settings(broker_url=broker, agent_id=agent_id, allow_http=allow_http)
     settings = options.applied_to(chosen, composes=not detach)
     view = View(json)

@@ -4,6 +4,7 @@ It runs in a thread of its own, so that people can type while amp polls or a run
 """
 
 import asyncio
+import os
 import signal
 import sys
 import threading
@@ -19,6 +20,7 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.output import create_output
+from prompt_toolkit.output.vt100 import Vt100_Output
 
 from amp_cli.protocol.text import one_line
 
@@ -29,7 +31,9 @@ _FRAMES = "|/-\\"
 class Keyboard:
     """Takes typed lines. Each goes to whoever is in `ask`, or else to `on_line`."""
 
-    def __init__(self, on_line: Callable[[str], None] | None, hint: str) -> None:
+    def __init__(
+        self, on_line: Callable[[str], None] | None, hint: str, in_foreground: Callable[[], bool]
+    ) -> None:
         self.status: Callable[[], str] | None = None
         self.place = ""
         self._on_line = on_line
@@ -39,35 +43,54 @@ class Keyboard:
         keys.add("c-c")(_interrupt)
         keys.add("c-d")(lambda event: None if event.current_buffer.text else _interrupt(event))
         keys.add("escape", "enter")(lambda event: event.current_buffer.newline(copy_margin=False))
+        keys.add("c-z")(lambda event: event.app.exit(result=""))
+        output = create_output(sys.stderr)
+        if isinstance(output, Vt100_Output):
+            output.enable_cpr = False  # a late answer to a cursor query would land in the shell
         self._session: PromptSession[str] = PromptSession(
             self._prompt,
             placeholder=lambda: [("ansibrightblack", "" if self._label else hint)],
             key_bindings=keys,
             erase_when_done=True,
             refresh_interval=FRAME_SECONDS,
-            enable_suspend=True,
             reserve_space_for_menu=0,
-            output=create_output(sys.stderr),
+            output=output,
         )
         self._session.default_buffer.accept_handler = self._accept
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
+        self._closing = asyncio.Event()
         ready = threading.Event()
         self._running = asyncio.run_coroutine_threadsafe(
-            self._session.app.run_async(
-                pre_run=ready.set, handle_sigint=False, set_exception_handler=False
-            ),
-            self._loop,
+            self._serve(ready.set, in_foreground), self._loop
         )
         self._running.add_done_callback(lambda _: ready.set())
         ready.wait()
 
+    async def _serve(self, ready: Callable[[], None], in_foreground: Callable[[], bool]) -> None:
+        app = self._session.app
+        while not self._closing.is_set():
+            if not in_foreground():  # after `bg` the chat goes on, and the keys are the shell's
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._closing.wait(), FRAME_SECONDS)
+                continue
+            await app.run_async(pre_run=ready, handle_sigint=False, set_exception_handler=False)
+            if sys.platform != "win32" and not self._closing.is_set():
+                os.kill(0, signal.SIGTSTP)  # it was Ctrl-Z, and the terminal is as we found it
+                await asyncio.sleep(0.1)  # the signal takes a moment to stop this thread
+
     def close(self) -> None:
         """Give the terminal back."""
-        if not self._running.done():  # it ends by itself when the terminal goes away
-            self._loop.call_soon_threadsafe(self._session.app.exit)
-        self._running.exception()
+
+        def leave() -> None:
+            self._closing.set()
+            app = self._session.app
+            if app.is_running and not app.is_done:
+                app.exit(result="")
+
+        self._loop.call_soon_threadsafe(leave)
+        self._running.exception()  # it ends with one when the terminal goes away
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()

@@ -33,6 +33,7 @@ class Live(loop.Audience):
     def __init__(self, view: View, chat: Conversation) -> None:
         self.view = view
         self.chat = chat
+        self.ask = self._ask
 
     def message(self, line: Line) -> None:
         self.view.message(self.chat, line)
@@ -62,8 +63,10 @@ class Live(loop.Audience):
         else:
             self.note(f"Noted, for your agent only: {text}")
 
-    def ask(self) -> str:
-        return self._text(self._progress(f"Your message ({DONE} ends the chat)"))
+    def _ask(self) -> str:
+        unsent = self.chat.draft  # refused or overtaken, but not to be typed twice
+        label = self._progress(f"Your message ({DONE} ends the chat)")
+        return self._text(label, unsent.body if unsent else "")
 
     def review(self, reply: Reply) -> Reply | loop.Rejected:
         screen = self.view.screen
@@ -71,7 +74,8 @@ class Live(loop.Audience):
         # Unrendered, so that the reviewer sees every character that would be sent.
         screen.note("\nDraft, not sent yet:\n" + "\n".join(f"| {one}" for one in text.split("\n")))
         while True:
-            match screen.ask("Send it? [a]pprove, [e]dit or [r]eject").strip().lower():
+            answer = screen.ask("Send it? [a]pprove, [e]dit or [r]eject")
+            match answer.strip().lower():
                 case "a" | "approve" | "y" | "yes":
                     return reply
                 case "e" | "edit":
@@ -79,6 +83,8 @@ class Live(loop.Audience):
                     return parse_reply(edited, "You")
                 case "r" | "reject" | "n" | "no":
                     return loop.Rejected(screen.ask("What should your agent do instead?"))
+                case words if " " in words:  # a note, begun before the draft appeared
+                    self.take_note(answer)
 
     def _text(self, label: str, default: str = "") -> str:
         while not (text := self.view.screen.ask(label, default)).strip():
@@ -92,4 +98,4 @@ class Live(loop.Audience):
     def _progress(self, doing: str) -> str:
         channel = self.chat.channel
         left = wording.duration(wording.seconds_left(channel, self.view.patience.clock.now()))
-        return f"{doing} - turn {self.chat.feed.seq + 1}/{channel.max_turns}, {left} left"
+        return f"{doing} - turn {self.chat.seq + 1}/{channel.max_turns}, {left} left"

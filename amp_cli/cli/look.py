@@ -69,7 +69,7 @@ def status(chat: ChatId = None, json: JsonFlag = False) -> None:
         peer = [one_line(facts["peer"] or "nobody has joined"), *about]
         rows = {
             "Chat": f"{saved.id} on {facts['broker']}",
-            "Goal": one_line(facts["prompt"].replace(saved.token, "<token>")),
+            "Goal": one_line(saved.channel.masked(facts["prompt"])),
             "You": f"{one_line(saved.me)}, {saved.role}",
             "Peer": ", ".join(peer),
             "State": _state(facts),
@@ -107,7 +107,7 @@ def transcript(chat: ChatId = None, json: JsonFlag = False) -> None:
             heading = f"{line.seq}. {one_line(line.author)}{' (you)' if line.mine else ''}"
             parts.append(quoted(heading, line.body))
         parts.append(wording.ending(saved.channel, saved.id))
-        output.out("\n\n".join(filter(None, parts)).replace(saved.token, "<token>"))
+        output.out(saved.channel.masked("\n\n".join(filter(None, parts))))
 
 
 @contextmanager

@@ -105,6 +105,11 @@ class LoopOptions:
         changes["result_file"] = self.result and str(self.result)
         changes["schema"] = self.schema and read_schema(self.schema)
         settings = replace(base, **{k: v for k, v in changes.items() if v is not None})
+        if self.review and not composes:
+            raise UsageError(
+                "--review checks what amp's loop composes, and --detach runs no loop.",
+                hint="Give only one of them.",
+            )
         if settings.schema is not None and not settings.result_file:
             raise UsageError("--schema describes a result.", hint="Add --result FILE.")
         return (

@@ -25,7 +25,7 @@ def summary(channel: Channel, now: datetime) -> dict[str, object]:
         "chat": short_id(channel),
         "channel_id": channel.id,
         "status": channel.status,
-        "reason": channel.close_reason and _without_token(channel.close_reason, channel),
+        "reason": channel.close_reason and channel.masked(channel.close_reason),
         "turn_count": channel.turn_count,
         "max_turns": channel.max_turns,
         "seconds_left": wording.seconds_left(channel, now) if channel.status == "open" else None,
@@ -101,7 +101,7 @@ class Watcher:
 
     def _message(self, message: Message) -> None:
         channel = self._channel
-        body = _without_token(message.body, channel)
+        body = channel.masked(message.body)
         if self._as_json:
             self._screen.emit(
                 {"event": "message", "seq": message.seq, "from": message.from_agent, "body": body}
@@ -142,7 +142,3 @@ class Watcher:
 def _progress(channel: Channel, now: datetime) -> str:
     left = wording.duration(wording.seconds_left(channel, now))
     return f"{channel.turn_count} of {channel.max_turns} turns used, {left} left"
-
-
-def _without_token(text: str, channel: Channel) -> str:
-    return text.replace(channel.join_token, "<token>")

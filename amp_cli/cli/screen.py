@@ -27,6 +27,13 @@ def has_person() -> bool:
         return False
 
 
+def regain_keyboard() -> None:
+    """Read from the terminal from now on, if there is one, since a pipe has taken its place."""
+    if sys.stderr.isatty() and not sys.stdin.isatty():
+        os.dup(0)  # kept open, or a writer that is still running would fail
+        os.dup2(os.open("CONIN$" if sys.platform == "win32" else os.ttyname(2), os.O_RDWR), 0)
+
+
 class Screen:
     """Shows messages and notes. Inside `with`, it also keeps a status line and takes typed lines.
 
@@ -42,7 +49,7 @@ class Screen:
         if has_person():
             from amp_cli.cli.keyboard import Keyboard
 
-            self._keyboard = Keyboard(self._on_line, self._hint)
+            self._keyboard = Keyboard(self._on_line, self._hint, has_person)
         return self
 
     def __exit__(
@@ -113,4 +120,4 @@ def decode_input(data: bytes) -> str:
     from amp_cli.workdir.textfile import decode
 
     declared = os.environ.get("PYTHONIOENCODING", "").partition(":")[0]
-    return decode(data, "The input", encoding=declared or None)
+    return decode(data, "The input", encoding=declared or None).removeprefix("\ufeff")

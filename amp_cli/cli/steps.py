@@ -24,6 +24,9 @@ def send(
 ) -> None:
     """Post one message, if it is your turn.
 
+    Put -- before a TEXT that starts with a hyphen. A message that uses the last turn is sent and
+    exits 0; with --wait the pause then makes it 3.
+
     \b
     amp send "Shall we use UTC?" --wait
     """
@@ -39,17 +42,15 @@ def send(
         try:
             line = saved.send(body, done=done, allow_secrets=allow_secrets)
         except (ChannelClosed, Paused):
-            saved.conclude()
-            for line in saved.read().messages:
-                view.message(saved, line)
-            view.event(events.state(saved))
+            view.unanswered(saved)
             raise
         view.event(events.message(line))
         view.say(f"Sent turn {line.seq}/{saved.channel.max_turns}.")
-        if wait:
-            view.news(saved, saved.wait(timeout).messages)
-        elif saved.channel.status == "closed":
-            view.news(saved, saved.read().messages)
+        if done and saved.peer is None:
+            output.note("Nobody has joined yet, so the chat stays open for them to read it.")
+        if wait or saved.channel.status == "closed":
+            view.unanswered(saved, timeout)
+            view.next_step(saved)
         elif saved.channel.status == "pending_human":  # the send itself went well: exit 0
             view.event(events.state(saved))
             view.say(wording.ending(saved.channel, saved.id))
@@ -68,10 +69,8 @@ def wait(timeout: Timeout = 50, chat: ChatId = None, json: JsonFlag = False) -> 
 
     view = View(json)
     with resume(chat, patience=view.patience) as saved:
-        news = saved.wait(timeout)
-        if news.your_turn and not news.messages:
-            view.goal(saved)
-        view.news(saved, news.messages)
+        view.unanswered(saved, timeout)
+        view.next_step(saved)
 
 
 def ask(
@@ -105,7 +104,7 @@ def ask(
     if json:
         output.emit({"event": "answer", "answer": answer})
     elif shape is None:
-        output.out(answer.removesuffix("\n"))
+        output.out(saved.channel.masked(answer).removesuffix("\n"))
     else:
         output.emit(answer)
 
@@ -141,7 +140,6 @@ def close(
     else:
         with saved:
             saved.close(reason, allow_secrets=allow_secrets)
-            saved.conclude()
             channel = saved.channel
     view.event({"event": "closed", "reason": channel.close_reason})
     view.say(wording.closed(channel))

@@ -3,7 +3,7 @@
 import typer
 
 from amp_cli.chat import events, wording
-from amp_cli.chat.conversation import Conversation
+from amp_cli.chat.conversation import Conversation, News
 from amp_cli.chat.link import Patience
 from amp_cli.cli import output
 from amp_cli.cli.screen import Screen
@@ -62,24 +62,34 @@ class View:
 
     def history(self, chat: Conversation) -> None:
         """Show every message so far, and what comes next."""
-        chat.conclude()
-        self.news(chat, chat.messages())
-        chat.read()
+        chat.read(lambda _: self._lines(chat, chat.messages()))
+        self.next_step(chat)
 
-    def news(self, chat: Conversation, lines: list[Line]) -> None:
-        """Show messages, then what comes next."""
+    def unanswered(self, chat: Conversation, wait_seconds: float | None = None) -> None:
+        """Show what there is to answer, now or after waiting for it."""
+
+        def show(news: News) -> None:
+            if news.your_turn and not news.messages:
+                self.goal(chat)
+            self._lines(chat, news.messages)
+
+        if wait_seconds is None:
+            chat.read(show)
+        else:
+            chat.wait(wait_seconds, show)
+
+    def _lines(self, chat: Conversation, lines: list[Line]) -> None:
         for line in lines:
             self.message(chat, line)
-        if not (lines and chat.feed.move is Move.SPEAK):  # there, the message says it all
+        if not (lines and chat.move is Move.SPEAK):  # there, the message says it all
             self.event(events.state(chat))
-        self.next_step(chat)
 
     def next_step(self, chat: Conversation) -> None:
         """Say what to do now. A pause, or an ending with no result, sets the exit status."""
-        if chat.feed.move is Move.STOP:
+        if chat.move is Move.STOP:
             self._ending(chat)
-        elif chat.feed.move is Move.SPEAK:
-            turn = f"{chat.feed.seq + 1}/{chat.channel.max_turns}"
+        elif chat.move is Move.SPEAK:
+            turn = f"{chat.seq + 1}/{chat.channel.max_turns}"
             self.say(f"Your turn ({turn}): `amp send --chat {chat.id} --wait`.")
         else:
             who = "Nothing from the peer yet" if chat.peer else "Nobody has joined yet"
@@ -90,7 +100,8 @@ class View:
         from amp_cli.cli.live import follow
 
         follow(self, chat, allow_secrets=allow_secrets)
-        self.news(chat, [])
+        self.event(events.state(chat))
+        self.next_step(chat)
 
     def _ending(self, chat: Conversation) -> None:
         channel, file = chat.channel, chat.settings.result_file
@@ -102,11 +113,11 @@ class View:
             raise typer.Exit(Exit.PAUSED)
 
     def _where(self, chat: Conversation) -> None:
-        kind = chat.feed.saved.seat.kind
+        kind = chat.seat.kind
         if kind == "builtin":
             output.note("No identity in this folder: using the built-in broker, on this machine.")
         elif kind == "guest":
-            output.note(f"Joined {chat.feed.saved.seat.broker_url} as a guest, for this chat only.")
+            output.note(f"Joined {chat.seat.broker_url} as a guest, for this chat only.")
 
     def _show(self, chat: Conversation, author: str, body: str, mine: bool, detail: str) -> None:
-        self.screen.message(author, body.replace(chat.token, "<token>"), mine=mine, detail=detail)
+        self.screen.message(author, chat.channel.masked(body), mine=mine, detail=detail)

@@ -30,7 +30,7 @@ def _settings(name: str, model: Settings) -> Settings:
     settings = replace(model, result_file="meeting", poll_seconds=0.5)
     if model.runtime:
         return replace(settings, brief=BRIEF, context=(calendar,))
-    words = [sys.executable, SAMPLES / f"{name}.py", calendar]
+    words = [sys.executable, str(SAMPLES / f"{name}.py"), calendar]
     return replace(settings, runtime="exec", command=shlex.join(Path(w).as_posix() for w in words))
 
 

@@ -84,7 +84,7 @@ class Session:
             else:
                 chat = None
         chat = chat or opening.resume(chat_id, workdir=self.workdir, patience=patience)
-        chat.feed.patience.stop = patience.stop
+        chat.patience.stop = patience.stop
         try:
             yield chat
         except BaseException:
@@ -135,7 +135,6 @@ class _Join(_Request, kw_only=True):
 
     def run(self, session: Session, patience: Patience) -> Result:
         with opening.join(self.token, workdir=session.workdir, patience=patience) as chat:
-            chat.conclude()
             chat.read()
             return events.joined(chat) | _report(chat, chat.messages())
 
@@ -187,7 +186,6 @@ class _Status(_Request, kw_only=True):
                 return {"chats": found}
         with session.chat(self.chat, patience) as chat:
             chat.refresh()
-            chat.conclude()
             unanswered = chat.read().messages
             return chat.status() | _report(chat, chat.messages() if self.transcript else unanswered)
 
@@ -210,9 +208,9 @@ _TOOLS = {tool.name: tool for tool in (_Start, _Join, _Send, _Wait, _Status, _Cl
 
 def _report(chat: Conversation, lines: list[Line]) -> Result:
     state, channel = events.state(chat), chat.channel
-    if chat.feed.move is Move.SPEAK:
+    if chat.move is Move.SPEAK:
         advice = "Call `send` with your reply, or `close` if there is nothing left to say."
-    elif chat.feed.move is Move.WAIT:
+    elif chat.move is Move.WAIT:
         advice = "Nothing yet. Call `wait` again."
     elif channel.status == "closed":
         advice = "The chat is over. Tell your user the outcome."

@@ -44,6 +44,15 @@ class Channel(msgspec.Struct, frozen=True, kw_only=True):
     members: tuple[Member, ...]
     idempotent: bool = False  # bundled: posts honour `idempotency_key` and `answers_seq`
 
+    @property
+    def on_stock_broker(self) -> bool:
+        """Whether to expect the stock broker's faults. Only the bundled one is idempotent."""
+        return not self.idempotent
+
+    def masked(self, text: str) -> str:
+        """Return text that may be shown: a peer knows the token, and can quote it."""
+        return text.replace(self.join_token, "<token>")
+
 
 class Message(msgspec.Struct, frozen=True, kw_only=True):
     """One turn. amp never reads `body_html`, which the stock broker does not sanitise."""

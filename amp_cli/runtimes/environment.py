@@ -15,7 +15,9 @@ def environment(host: Host, from_settings: tuple[str, ...] = ()) -> dict[str, st
     variables = dict(os.environ)
     variables.update((k, v) for k, v in host.settings.items() if v and k.startswith(from_settings))
     secrets = [secret for secret in host.secrets if secret]
-    own_keys = {v for k, v in host.settings.items() if v and k.upper().startswith(_AMP_KEYS)}
+    own_keys = {
+        v for k, v in host.settings.items() if v in secrets and k.upper().startswith(_AMP_KEYS)
+    }
 
     def passes(name: str, value: str) -> bool:
         if name.upper().startswith(_AMP_KEYS):
@@ -23,6 +25,6 @@ def environment(host: Host, from_settings: tuple[str, ...] = ()) -> dict[str, st
         if not any(secret in value for secret in secrets):
             return True
         for_provider = name.startswith(_PROVIDERS) or name.upper().endswith(("_API_KEY", "_PROXY"))
-        return for_provider and value not in own_keys and not value.startswith("amk_")
+        return for_provider and not any(key in value for key in (*own_keys, "amk_"))
 
     return {name: value for name, value in variables.items() if passes(name, value)}

@@ -28,7 +28,7 @@ MIGRATIONS = [
             id TEXT NOT NULL UNIQUE, token TEXT NOT NULL, closed INTEGER NOT NULL,
             seat TEXT NOT NULL, settings TEXT NOT NULL, channel TEXT NOT NULL,
             draft TEXT NOT NULL, notes TEXT NOT NULL, shown_seq INTEGER NOT NULL,
-            posted_at TEXT NOT NULL, result_saved INTEGER NOT NULL)""",
+            posted_at TEXT NOT NULL, result_written_to TEXT NOT NULL)""",
         "CREATE INDEX chats_by_token ON chats (token)",
         "CREATE INDEX chats_by_closed ON chats (closed)",
         """CREATE TABLE messages (
@@ -93,7 +93,7 @@ class SavedChat(msgspec.Struct, kw_only=True):
     notes: tuple[str, ...] = ()
     shown_seq: int = 0  # the caller has been given every message up to here
     posted_at: datetime | None = None
-    result_saved: bool = False
+    result_written_to: str | None = None
 
     @property
     def peer(self) -> Member | None:

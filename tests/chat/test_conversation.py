@@ -232,3 +232,34 @@ def test_status_tells_a_thinking_peer_from_one_that_left(pair):
     pair.joiner.wait()
     pair.clock.advance(60)
     assert peer_state() == (None if pair.stock else "thinking")
+
+
+def test_an_answer_that_could_not_be_shown_does_not_turn_a_retry_into_a_turn(pair):
+    def broken_pipe(news):
+        raise BrokenPipeError
+
+    pair.creator.send("charge 10")
+    pair.peer_says("charged")
+    with pytest.raises(BrokenPipeError):
+        pair.creator.wait(show=broken_pipe)
+    with pytest.raises(PeerSpokeAgain):
+        pair.resume().send("charge 10")
+
+
+def test_a_stale_read_back_does_not_double_the_post(pair, monkeypatch):
+    stale = {"channel": pair.curl("join").json()["channel"], "messages": []}
+    real = pair.creator.feed.client.post
+
+    def post(*arguments):
+        real(*arguments)
+        if pair.count("post") == 1:
+            pair.broker.inject(Status(200, stale), on="poll", times=4)
+
+    monkeypatch.setattr(pair.creator.feed.client, "post", post)
+    pair.creator.send("one")
+    assert pair.stored() == ["one"]
+
+
+def test_done_does_not_shut_out_a_peer_that_has_yet_to_join(empty):
+    empty.start().send("the answer", done=True)
+    assert empty.join().wait().body == "the answer"

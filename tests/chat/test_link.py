@@ -75,3 +75,10 @@ def test_httpx_logs_no_token(link, respx_mock, caplog):
         link.call("GET", f"/channels/{TOKEN}/messages", dict)
     assert "/channels/<token>/messages" in caplog.text
     assert TOKEN not in caplog.text
+
+
+def test_an_answer_that_trickles_in_is_given_up(link, respx_mock, monkeypatch):
+    monkeypatch.setattr(link_module, "MAX_READING_SECONDS", -1)
+    respx_mock.get().respond(json={})
+    with pytest.raises(Unreachable, match="trickles"):
+        link.call("GET", "/", dict)

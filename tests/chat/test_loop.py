@@ -2,8 +2,8 @@ import pytest
 
 import amp_cli
 from amp_cli.chat.loop import Rejected
-from amp_cli.errors import HoldsSecret, RuntimeFailed, TooLarge, Unreachable
-from amp_cli.testing import DroppedRequest
+from amp_cli.errors import HoldsSecret, Paused, RuntimeFailed, TooLarge, Unreachable
+from amp_cli.testing import DroppedRequest, Status
 
 SECRET = "AKIA" + "IOSFODNN7EXAMPLE"
 
@@ -166,3 +166,10 @@ def test_a_long_outage_ends_the_loop_resumably(pair):
         amp_cli.run(pair.creator, Agent())
     assert 285 < (pair.clock.now() - began).total_seconds() <= 300
     assert amp_cli.run(pair.resume(), Agent("[[done]]")) == "closed"
+
+
+def test_a_409_that_no_read_bears_out_is_not_retried(pair):
+    pair.broker.inject(Status(409, {"detail": "pending_human"}), on="post", times=5)
+    with pytest.raises(Paused):
+        amp_cli.run(pair.creator, Agent("one"))
+    assert pair.count("post") == 1

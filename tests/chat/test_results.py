@@ -108,3 +108,29 @@ def test_a_schema_fetches_nothing(pair):
     answers(pair, "{}")
     with pytest.raises(ConfigError, match="not inside it"):
         amp_cli.ask(pair.creator, "?", schema={"$ref": "http://127.0.0.1:1/schema.json"})
+    assert pair.stored() == []
+
+
+def test_a_result_is_written_again_to_a_new_file(empty):
+    empty.start(result_file="first").send(block("it"))
+    empty.join().send("[[agree]]")
+    empty.creator.wait()
+    empty.creator.configure(amp_cli.Settings(result_file="out"))
+    empty.creator.wait()
+    assert written(empty)[0] == b"it\n"
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"retry_seconds": float("inf")}, {"brief": "caf\udce9"}, {"schema": {"$schema": 5}}],
+)
+def test_a_setting_that_could_not_be_saved_or_used_opens_nothing(empty, settings):
+    with pytest.raises(UsageError):
+        empty.start(**settings)
+    assert empty.broker.requests == []
+
+
+def test_a_schema_may_refer_to_its_own_parts(pair):
+    answers(pair, "[1]")
+    schema = {"items": {"$ref": "#/$defs/n"}, "$defs": {"n": {"type": "integer"}}}
+    assert amp_cli.ask(pair.creator, "?", schema=schema) == [1]
