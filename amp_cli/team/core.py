@@ -1,9 +1,9 @@
 """`Team`: the one way in for the command line, MCP and surfaces. Any thread may use it."""
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -34,6 +34,7 @@ TEAM_FILE = "team.db"
 DEFAULT_PARALLEL = 4
 # What a turn's processes are given, so that their tool calls count as that turn's.
 TURN_VARIABLE, WORKDIR_VARIABLE = "AMP_TEAM_TURN", "AMP_TEAM_WORKDIR"
+_PROSE = ("text", "prompt", "task", "title")  # the tool arguments that may hold anything
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,8 @@ class Team:
         from amp_cli.team.briefing import COORDINATOR_PROMPT
 
         rules.check_runtime(runtime.name)
+        prompt = COORDINATOR_PROMPT if prompt is None else rules.checked_prompt(prompt)
+        prompt = storable(_redactor(workdir)(prompt))
         store = Store(state_folder(workdir) / TEAM_FILE, clock or Clock())
         try:
             with store.writing():
@@ -84,7 +87,7 @@ class Team:
                         "`amp team tool agent_update`.",
                     )
                 add_channel(store, "agent", COORDINATOR, "Coordinator")
-                store.set_up(COORDINATOR, storable(prompt or COORDINATOR_PROMPT), runtime)
+                store.set_up(COORDINATOR, prompt, runtime)
                 store.set("parallel", parallel)
         finally:
             store.close()
@@ -119,7 +122,9 @@ class Team:
 
         A message with an `outside_id` that was seen before changes nothing.
         """
-        store = self.store
+        store, clean = self.store, _redactor(self.workdir)
+        text = clean(text)
+        attachments = [replace(file, text=file.text and clean(file.text)) for file in attachments]
         with store.writing():
             if outside_id and (seen := store.messages("outside_id = ?", outside_id)):
                 return seen[0].chain or 0
@@ -151,6 +156,9 @@ class Team:
                 f"There is no tool {rules.quoted(name)}.", hint=f"There are {', '.join(TOOLS)}."
             )
         kind = TOOLS[name]
+        if prose := [key for key in _PROSE if isinstance(arguments.get(key), str)]:
+            clean = _redactor(self.workdir)
+            arguments = {**arguments, **{key: clean(arguments[key]) for key in prose}}
         with self.store.writing() if kind.changes else self.store.reading():
             call = self._identify(caller)
             if why := kind.refusal(call):
@@ -261,6 +269,14 @@ class Team:
         """Keep a JSON value for a surface, such as how far it has mirrored the feed."""
         with self.store.writing():
             self.store.set(f"surface:{key}", value)
+
+
+def _redactor(workdir: Path) -> Callable[[str], str]:
+    """Secrets are kept out of the team's file, since any agent can read any channel."""
+    from amp_cli.runtimes.guard import redact
+    from amp_cli.workdir.identity import read_workdir
+
+    return partial(redact, secrets=[*read_workdir(workdir).secrets.values()])
 
 
 @cache

@@ -28,6 +28,7 @@ MAX_HAND_OFFS = 8
 MAX_AGENTS_PER_CHAIN = 20
 MAX_ROUND_TURNS = 8
 MAX_SCHEDULES_PER_AGENT = 20
+MAX_PROMPT_CHARS = 4000
 MAX_MESSAGE_CHARS = 100_000
 MAX_ATTACHMENTS = 10
 MAX_ATTACHED_CHARS = 400_000
@@ -80,6 +81,23 @@ def _check_words(field: str, text: str) -> None:
             raise TeamRefused(
                 f"The {field} {quoted(text)} may not contain '{word}'.", hint="Choose another."
             )
+
+
+def not_blank(field: str, text: str) -> str:
+    """Return `text`, if there is more to it than space."""
+    if not text.strip():
+        raise TeamRefused(f"{field} is blank.", hint="Give it some text.")
+    return text
+
+
+def checked_prompt(text: str) -> str:
+    """Return `text`, if an agent can have it as its prompt."""
+    if len(text) > MAX_PROMPT_CHARS:
+        raise TooLarge(
+            f"The prompt has {len(text):,} characters, and the limit is {MAX_PROMPT_CHARS:,}.",
+            hint="Shorten it, and send the details as a message.",
+        )
+    return not_blank("prompt", text)
 
 
 def known(name: str, found: Channel | None) -> Channel:

@@ -50,12 +50,6 @@ class Runner:
         self._failure: BaseException | None = None
         self._last_question = 0
         self.adopted = False  # whether it has taken up work that it did not begin
-        files = read_workdir(team.workdir)
-        self._host = Host(
-            workdir=team.workdir,
-            secrets=[*files.secrets.values()],
-            settings=files.settings,
-        )
 
     def __enter__(self) -> Self:
         self._presence = presence.Presence(self._store.path)
@@ -183,21 +177,24 @@ class Runner:
 
     def _take_turn(self, job: Job, stop: Event) -> None:
         reply, error = "", None
+        host = Host(workdir=self._team.workdir, stop=stop)
         try:
-            reply = redact(self._compose(job, stop), self._host.secrets)
+            files = read_workdir(host.workdir)  # afresh, as a runner may outlive an edit of .env
+            host = replace(host, secrets=[*files.secrets.values()], settings=files.settings)
+            reply = redact(self._compose(job, host), host.secrets)
         except Interrupted:
             return
         except AmpError as failure:
-            error = redact(failure.message, self._host.secrets)
+            error = redact(failure.message, host.secrets)
         with self._store.writing():
             work.finish(self._store, job, reply=reply, error=error)
 
-    def _compose(self, job: Job, stop: Event) -> str:
+    def _compose(self, job: Job, host: Host) -> str:
         store = self._store
         with store.reading():
             turn, (_, spec) = briefing.brief(store, job), store.setup(job.agent)
             tools = rules.tools_for(store.chain(job.chain).person.tier, spec.tools)
-        runtime = self._load(replace(spec, tools=tools), replace(self._host, stop=stop))
+        runtime = self._load(replace(spec, tools=tools), host)
         reply = runtime.reply(replace(turn, toolbox=self._toolbox(job))).body or "Done."
         if len(reply) > rules.MAX_MESSAGE_CHARS:
             raise RuntimeFailed(

@@ -14,15 +14,9 @@ from amp_cli.team.model import COORDINATOR, NOTICE, Channel, TeamRefused, Tier
 from amp_cli.team.store import Store
 from amp_cli.team.toolkit import Call, Result, TeamTool
 
-Text = Annotated[str, Meta(min_length=1, max_length=4000)]
+Text = Annotated[str, Meta(min_length=1, max_length=rules.MAX_PROMPT_CHARS)]
 Name = Annotated[str, Meta(description="Permanent: 1-32 lowercase letters, digits and hyphens")]
 DisplayName = Annotated[str, Meta(description="What people see: 1-32 characters")]
-
-
-def _not_blank(field: str, text: str) -> str:
-    if not text.strip():
-        raise TeamRefused(f"{field} is blank.", hint="Give it some text.")
-    return text
 
 
 def add_channel(
@@ -87,7 +81,7 @@ class AgentCreate(_SetsRuntime, kw_only=True):
     name: Name
     display_name: DisplayName
     prompt: Text
-    task: Annotated[str, Meta(max_length=4000)] | None = None
+    task: Annotated[str, Meta(max_length=rules.MAX_PROMPT_CHARS)] | None = None
     category: Annotated[str | None, Meta(description="Agents or Agents-<suffix>")] = None
 
     def run(self, call: Call) -> Result:
@@ -97,7 +91,7 @@ class AgentCreate(_SetsRuntime, kw_only=True):
         rules.check_grant(self.tools or "none", rules.tools_for(call.person.tier, held))
         agent = add_channel(store, "agent", self.name, self.display_name, self.category)
         runtime = self.applied_to(replace(inherited, tools="none"), call)
-        store.set_up(agent.name, _not_blank("prompt", self.prompt), runtime)
+        store.set_up(agent.name, rules.not_blank("prompt", self.prompt), runtime)
         if call.job:
             rules.check_agents_made(agent.name, store.chain(call.job.chain).agents_made)
             store.sql(
@@ -148,7 +142,7 @@ class AgentUpdate(_SetsRuntime, kw_only=True):
             agent = replace(agent, display_name=rules.display_name(self.display_name))
             call.store.save(agent)
         prompt, spec = call.store.setup(agent.name)
-        prompt = _not_blank("prompt", self.prompt or prompt)
+        prompt = rules.not_blank("prompt", self.prompt or prompt)
         call.store.set_up(agent.name, prompt, self.applied_to(spec, call))
         return _entry(agent)
 
@@ -295,7 +289,7 @@ class MessageAgent(TeamTool):
         return "in a group, agents pass the word by @mention" if in_group else None
 
     def run(self, call: Call) -> Result:
-        store, text = call.store, _not_blank("text", self.text)
+        store, text = call.store, rules.not_blank("text", self.text)
         target = rules.active(self.to, store.find(self.to), "agent")
         chain, result = call.chain(), {"to": target.name, "channel": target.shown_id}
         if call.agent is None:  # a person has no channel for a thread, so the answer stays there
@@ -342,7 +336,7 @@ class ScheduleCreate(TeamTool):
                 f"'{name}' has {rules.MAX_SCHEDULES_PER_AGENT} schedules, which is the limit.",
                 hint="Cancel one first.",
             )
-        title, prompt = _not_blank("title", self.title), _not_blank("prompt", self.prompt)
+        title, prompt = rules.not_blank("title", self.title), rules.not_blank("prompt", self.prompt)
         due, repeat = self._timing(store.clock.now())
         return _schedule(schedules.add(store, name, title, prompt, due, repeat, call.person))
 

@@ -73,6 +73,8 @@ def texts(office, name):
 def test_commands_say_how_to_make_a_team_and_init_replaces_none(amp):
     assert "amp team init" in amp("list", status=2).err
     assert "'human'" in amp("init", "--runtime", "human", status=7).err
+    assert "4,000" in amp("init", "--exec", AGENT, "--prompt", "p" * 4001, status=7).err
+    assert "blank" in amp("init", "--exec", AGENT, "--prompt", " ", status=7).err
     assert not Path(".amp").exists()
     amp("init", "--exec", AGENT)
     assert "already a team" in amp("init", "--exec", AGENT, status=2).err

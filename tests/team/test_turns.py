@@ -10,7 +10,7 @@ from amp_cli.runtimes.prompt import MAX_TRANSCRIPT_CHARS, render
 from amp_cli.team.core import Team
 from amp_cli.team.model import Caller, Person, Tier
 from amp_cli.team.runner import Runner
-from tests.team.driver import PATIENCE_SECONDS, Driver, settle
+from tests.team.driver import PATIENCE_SECONDS, Driver, dump, settle
 from tests.team.scenarios import Gate, ask, last, relay
 
 
@@ -206,13 +206,16 @@ def test_a_turns_tools_stop_working_when_it_ends(driver):
         driver.cast.turns[0].toolbox.call("agent_list", {})
 
 
-def test_a_reply_keeps_no_secret_of_the_workdir(team, cast, workdir):
+def test_the_team_keeps_no_secret_of_the_workdir_even_a_new_one(driver, workdir):
     key = "amk_" + "5f" * 32
     (workdir / ".env").write_text(f"AMP_API_KEY={key}\n")
-    cast["coordinator"] = lambda turn: f"It is {key}"
-    with Runner(team, load=cast.load) as runner:
-        settle(runner, team.say("coordinator", "The key?"))
-    assert team.feed(0)[-1].text == "It is [secret removed]"
+    driver.tool("agent_create", name="scout", display_name="Scout", prompt=key, task=key)
+    driver.tool("schedule_create", title=key, prompt=key, in_minutes=5)
+    driver.cast["coordinator"] = relay("scout", key)
+    driver.cast["scout"] = lambda turn: f"It is {key}"
+    driver.say("coordinator", key, files={".env": key})
+    assert driver.history("scout")[-1] == ("Scout", "It is [secret removed]")
+    assert key not in str(dump(driver.team))
 
 
 def test_a_restarted_turn_that_rewords_its_request_sends_it_once(team, cast):
