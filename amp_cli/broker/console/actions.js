@@ -1,0 +1,51 @@
+// Continue and Close. Neither draws its result: the held poll brings it, as it does anyone else's.
+
+import { post } from "./api.js";
+import { $, onSubmit, showProblem } from "./dom.js";
+import { leaveIfExpired } from "./session.js";
+import { secondsLeft } from "./wording.js";
+
+const DEFAULT_TURNS = 10;
+const DEFAULT_MINUTES = 30;
+
+let channel = null;
+
+/** Offer what can be done with this channel now, keeping what was typed if that is unchanged. */
+export function offerActions(latest) {
+  const another = latest.id !== channel?.id;
+  const changed = another || latest.status !== channel.status;
+  channel = latest;
+  if (!changed) return;
+  if (another || channel.status === "closed") $("confirm").close();
+  if (!another && document.activeElement.matches("#continue *, #ask-close")) $("transcript").focus();
+  $("ask-close").hidden = channel.status === "closed";
+  $("continue").hidden = channel.status !== "pending_human";
+  const { turns, minutes } = $("continue").elements;
+  turns.value = DEFAULT_TURNS;
+  // Minutes count from now, so the default would cut a longer limit short.
+  minutes.value = secondsLeft(channel) > DEFAULT_MINUTES * 60 ? "" : DEFAULT_MINUTES;
+  minutes.required = minutes.value !== "";
+  minutes.placeholder = minutes.required ? "" : "no change";
+  showProblem($("continue"), "");
+}
+
+function act(action, fields) {
+  return post(`/admin/channels/${channel.join_token}/${action}`, fields).catch(leaveIfExpired);
+}
+
+onSubmit($("continue"), ({ turns, minutes }) =>
+  act("continue", { extend_turns: turns.valueAsNumber, extend_minutes: minutes.valueAsNumber || null }),
+);
+
+onSubmit($("close"), async ({ reason }) => {
+  await act("close", { reason: reason.value.trim() });
+  $("confirm").close();
+});
+
+$("ask-close").addEventListener("click", () => {
+  $("close").reset();
+  showProblem($("close"), "");
+  $("confirm").showModal();
+});
+$("keep").addEventListener("click", () => $("confirm").close());
+addEventListener("hashchange", () => $("confirm").close());
