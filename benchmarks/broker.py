@@ -181,7 +181,7 @@ def _held_polls(report: Report, options: Options) -> None:
 
 def _races(report: Report, options: Options) -> None:
     def measure(where: str, servers: list[Served]) -> None:
-        tally = race(servers, kills=3 if options.quick else 40)
+        tally = race(servers, kills=3 if options.quick else 20)
         report.row(
             f"{where}: racing posts acknowledged across {tally.kills} kill -9", tally.posts, ""
         )

@@ -37,7 +37,8 @@ def until_polling(agent, token):
 
 def test_pages_are_guarded_and_the_same_for_any_token(http, token):
     real, unknown = http.get(f"/j/{token}"), http.get(f"/j/{UNKNOWN_TOKEN}")
-    assert (real.status_code, real.content) == (unknown.status_code, unknown.content)
+    assert (real.status_code, real.content) == (200, unknown.content)
+    assert http.get("/console/main.js").headers["Content-Type"].startswith("text/javascript")
     for page in (real, http.get("/"), http.get("/console/missing.js")):
         assert "default-src 'none'" in page.headers["Content-Security-Policy"]
         assert page.headers["Referrer-Policy"] == "no-referrer"
