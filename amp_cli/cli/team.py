@@ -90,20 +90,24 @@ def say(
     \b
     amp team say coordinator "Have Editor shorten this" --attach README.md
     """
-    from amp_cli.cli import inputs, team_input, team_view
+    from amp_cli.cli import team_input, team_view
     from amp_cli.errors import RuntimeFailed
     from amp_cli.team.core import Team
+    from amp_cli.team.rules import check_message
 
     with Team.here() as here:
         here.require_owner()
+        # Refuse before taking any turns, or a typo would start queued ones and cut them short.
+        name = team_input.addressee(here, name)
         files = [team_input.attachment(path, output.note) for path in attach or ()]
-        text = "" if files and text is None else inputs.text("message", text)
+        text = team_input.message(text, optional=bool(files))
+        check_message(text, files)
         with team_view.working(here) as runner:
             cursor = here.cursor()
-            chain = here.say(team_input.name(name), text, attachments=files)
+            chain = here.say(name, text, attachments=files)
             team_view.follow(here, runner, chain, cursor, as_json=as_json)
         if error := here.error(chain):
-            raise RuntimeFailed(error, hint="Check the agent's runtime, then say it again.")
+            raise RuntimeFailed(error, hint="That turn is not tried again. To go on, say so.")
 
 
 @team.command()

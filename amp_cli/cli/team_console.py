@@ -1,9 +1,7 @@
 """`amp team run`: each message as it is posted, the tree as it changes, and a line to type on."""
 
-import os
 import re
 from contextlib import suppress
-from pathlib import Path
 from queue import Empty, SimpleQueue
 
 from amp_cli.cli import team_input, team_view
@@ -84,8 +82,7 @@ class Console:
                 self._command(command[1], command[2] or "")
                 return
             if address := re.match(r"\s*#([\w-]+)[:,]?(?:\s+|$)", line):
-                name = team_input.name(address[1])
-                self._channel = rules.active(name, self._team.layout().channels.get(name)).name
+                self._channel = team_input.addressee(self._team, address[1])
                 line = line[address.end() :]
             if line:
                 self._team.say(self._channel, line, attachments=self._files)
@@ -115,10 +112,12 @@ class Console:
                 if self._channel in result["archived"]:
                     self._channel = COORDINATOR
             case "attach" if rest:
-                path = Path(os.path.expanduser(rest.strip("'\"")))  # noqa: PTH111 (Path's can raise)
+                path = team_input.path(rest)
                 files = [*self._files, team_input.attachment(path, screen.note)]
                 rules.check_message("", files)
                 self._files = files
                 screen.note(f"\n{path.name} goes with your next message.")
+            case "archive" | "attach":
+                raise UsageError(f"/{command} needs a name.", hint="Write it after the command.")
             case _:
-                raise UsageError(f"/{command} is not a whole command.", hint="/help lists them.")
+                raise UsageError(f"There is no command /{command}.", hint="/help lists them.")

@@ -1,11 +1,16 @@
 """What people give the team commands: names, text, JSON and files."""
 
 import json
+import os
+import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from amp_cli.cli import inputs
 from amp_cli.errors import UsageError
+from amp_cli.team import rules
 from amp_cli.team.attachments import text_of
 from amp_cli.team.core import Team
 from amp_cli.team.model import Attachment
@@ -15,6 +20,26 @@ from amp_cli.workdir.textfile import read_text
 def name(typed: str) -> str:
     """Return the name meant by `Editor`, `#editor` or `@editor`."""
     return typed.strip().lstrip("#@").lower()
+
+
+def addressee(team: Team, typed: str) -> str:
+    """Return the name that was meant, if it is that of an agent or group that answers."""
+    meant = name(typed)
+    return rules.active(meant, team.layout().channels.get(meant)).name
+
+
+def message(argument: str | None, *, optional: bool) -> str:
+    """Return the argument or else stdin. An `optional` message is empty if neither is given."""
+    if optional and argument is None and (sys.stdin is None or sys.stdin.isatty()):
+        return ""
+    return inputs.text("message", argument)
+
+
+def path(typed: str) -> Path:
+    """Return the file that was typed, or dropped on the terminal, where no shell reads it."""
+    if sys.platform != "win32":
+        typed = re.sub(r"\\(.)", r"\1", typed)
+    return Path(os.path.expanduser(typed.strip("'\"")))  # noqa: PTH111 (Path's can raise)
 
 
 def channel(team: Team, typed: str) -> str:
@@ -35,9 +60,9 @@ def arguments(source: str) -> dict[str, Any]:
     return value
 
 
-def attachment(path: Path, warn: Callable[[str], None]) -> Attachment:
+def attachment(file: Path, warn: Callable[[str], None]) -> Attachment:
     """Read a file to attach. One that is not text goes by its name alone."""
-    text = text_of(lambda: read_text(path))
+    text = text_of(lambda: read_text(file))
     if text is None:
-        warn(f"{path} is not text, so agents are told only its name.")
-    return Attachment(path.name, text)
+        warn(f"{file} is not text, so agents are told only its name.")
+    return Attachment(file.name, text)

@@ -251,7 +251,7 @@ class Team:
             return work.drop_all(self.store)
 
     def error(self, chain: int) -> str | None:
-        """Say why a turn of this chain failed, unless an agent was told and carried on."""
+        """Say why a turn of this chain gave no answer, unless an agent was told and carried on."""
         with self.store.reading():
             return self.store.chain(chain).error
 

@@ -121,7 +121,7 @@ class Chain:
     hand_offs: int
     agents_made: int
     group_turns: int
-    error: str | None  # why a turn failed that no agent was waiting for
+    error: str | None  # why a turn gave no answer, if no agent was told
 
 
 Cause = Literal["human", "task", "schedule", "request", "answer", "group"]

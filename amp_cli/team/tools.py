@@ -223,6 +223,7 @@ class Archive(TeamTool):
         text = f"{target.display_name} was archived before the answer came."
         for thread in store.channels("parent = ? AND NOT archived", target.id):
             store.post(thread.id, NOTICE, text, None, closes=True)
+        work.end_archived(store, but=call.job)
         cancelled = store.sql("DELETE FROM schedules WHERE agent = ?", target.name).rowcount
         return {
             "archived": [channel.name for channel in changed if channel.archived],

@@ -107,10 +107,12 @@ def finish(store: Store, job: Job, *, reply: str = "", error: str | None = None)
     author, text = Author.of(agent), reply
     if _is_archived(store, job):
         author, text, reply = NOTICE, f"{agent.display_name} was archived before answering.", ""
+        if job.cause == "human":
+            _fail_chain(store, job, text)
     elif error is not None:
         author, text = NOTICE, storable(f"{agent.display_name} could not answer: {error}")
         if job.thread is None:
-            store.sql("UPDATE chains SET error = ? WHERE id = ?", text, job.chain)
+            _fail_chain(store, job, text)
     if not channel.archived:
         heard.append(store.post(channel.id, author, text, job.chain))
 
@@ -123,17 +125,29 @@ def finish(store: Store, job: Job, *, reply: str = "", error: str | None = None)
         _return_answer(store, job.chain, store.channel(job.thread), author, text)
 
 
+def end_archived(store: Store, but: Job | None) -> None:
+    """End the running turns of what was just archived, so that their processes are stopped."""
+    for job in store.jobs("token > ''"):
+        if job != but and _is_archived(store, job):
+            finish(store, job)
+
+
 def drop_all(store: Store) -> int:
     """Give up every queued and running turn, leaving a notice of each. Returns their number."""
     jobs = store.jobs("true ORDER BY id")
     for job in jobs:
         text = f"{store.agent(job.agent).display_name} was stopped before answering."
+        _fail_chain(store, job, text)
         for place in filter(None, (job.channel, job.thread)):
             if not store.channel(place).archived:
                 store.post(place, NOTICE, text, job.chain, closes=place == job.thread)
     store.sql("DELETE FROM jobs")
     store.sql("DELETE FROM effects")
     return len(jobs)
+
+
+def _fail_chain(store: Store, job: Job, why: str) -> None:
+    store.sql("UPDATE chains SET error = ? WHERE id = ?", why, job.chain)
 
 
 def _is_archived(store: Store, job: Job) -> bool:

@@ -1,5 +1,6 @@
 """`amp team`, with real --exec agents, real processes and real kills."""
 
+import io
 import json
 import os
 import shlex
@@ -20,6 +21,7 @@ from amp_cli.cli.team import team as commands
 from amp_cli.cli.team_console import Console
 from amp_cli.team.core import Team
 from amp_cli.team.model import Caller
+from amp_cli.team.runner import Runner
 from tests.team.driver import PATIENCE_SECONDS, Cast, Driver
 
 AMP = [sys.executable, "-m", "amp_cli", "team"]
@@ -127,7 +129,20 @@ def test_other_attachments_go_by_name_or_are_refused(amp, office):
     assert "UTF-8" in amp("say", "scout", "See", "--attach", "old.txt", status=2).err
     assert "missing.txt" in amp("say", "scout", "See", "--attach", "missing.txt", status=2).err
     assert office.history("scout") == []
-    assert "only its name" in amp("say", "scout", "--attach", "logo.png").err
+    assert "only its name" in amp("say", "scout", "", "--attach", "logo.png").err
+
+
+def test_piped_text_goes_with_an_attachment(amp, office, monkeypatch):
+    Path("a.txt").write_text("apples")
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"Count these")))
+    amp("say", "scout", "--attach", "a.txt")
+    assert texts(office, "scout")[0] == "Count these"
+
+
+def test_a_refused_say_leaves_queued_turns_alone(amp, office, monkeypatch):
+    monkeypatch.setattr(Runner, "__enter__", lambda runner: pytest.fail("It began to take turns."))
+    amp("say", "nobody", "Hi", status=7)
+    amp("say", "scout", " ", status=7)
 
 
 def test_list_read_and_archive_are_friendly_forms_of_the_tools(amp, office):
@@ -234,10 +249,22 @@ def test_stop_ends_the_work_of_another_process(amp, office):
     assert office.threads("coordinator")[0].archived
 
 
+@pytest.mark.parametrize("order", [["stop"], ["archive", "scout"]])
+def test_stop_and_archive_end_a_running_agent_and_fail_its_say(amp, office, order):
+    with started("say", "scout", "scout: hold") as process:
+        until(Path("scout.held").exists)
+        amp(*order)
+        assert process.wait(PATIENCE_SECONDS) == 6
+        assert "before answering" in process.stderr.read()
+    assert not psutil.pid_exists(int(Path("scout.held").read_text()))
+
+
 def test_the_console_shows_the_tree_and_live_messages_and_obeys_lines(office, capsys):
-    Path("a.txt").write_text("apples")
+    Path("a b.txt").write_text("apples")
+    dropped = '"a b.txt"' if os.name == "nt" else r"a\ b.txt"
     console = Console(office.team, as_json=False)
-    for line in ("#nobody Hi", "/nonsense", "/attach a.txt", "#scout Count", "/schedules", "/read"):
+    wrong = ("#nobody Hi", "/nonsense", "/archive")
+    for line in (*wrong, f"/attach {dropped}", "#scout Count", "/schedules", "/read"):
         console.take_line(line)
 
     def quit_when_answered():
@@ -252,7 +279,7 @@ def test_the_console_shows_the_tree_and_live_messages_and_obeys_lines(office, ca
     printed = capsys.readouterr()
     assert "#scout        Scout" in printed.out and "Scout [#scout]:" in printed.out
     assert "| apples" in printed.out
-    for note in ("'nobody'", "/nonsense", "no schedules"):
+    for note in ("'nobody'", "no command /nonsense", "/archive needs a name", "no schedules"):
         assert note in printed.err
 
 

@@ -74,6 +74,13 @@ class TeamMachine(RuleBasedStateMachine):
             action()
         except Refused:
             assert dump(self.team) == before
+        if ended := [job for job in self.running if job not in self.store.jobs("true")]:
+            assert all(
+                self.store.agent(job.agent).archived or self.team.channel(job.channel).archived
+                for job in ended
+            )
+            self.running = [job for job in self.running if job not in ended]
+            self.void += ended
         self.claim()
 
     def claim(self):
