@@ -70,11 +70,16 @@ def display_name(text: str) -> str:
 
 def _is_label(text: str) -> bool:
     one_plain_line = harmless(text) == text and "\n" not in text and "\t" not in text
-    return 1 <= len(text) <= MAX_NAME_CHARS and one_plain_line and text == text.strip()
+    fits = len(text) <= MAX_NAME_CHARS and text == text.strip()
+    return fits and one_plain_line and bool(_visible(text))
+
+
+def _visible(text: str) -> str:
+    return "".join(filter(str.isprintable, text)).strip()
 
 
 def _check_words(field: str, text: str) -> None:
-    if text.casefold() in (OWNER, AMP):
+    if _visible(text).casefold() in (OWNER, AMP):
         raise TeamRefused(f"The {field} {quoted(text)} is reserved.", hint="Choose another.")
     for word in _BANNED_WORDS:
         if word in text.casefold():

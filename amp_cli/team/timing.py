@@ -1,7 +1,7 @@
 """When schedules run. These rules read no clock: the time is passed in."""
 
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from datetime import UTC, datetime, time, timedelta, tzinfo
 
 from amp_cli.team.model import TeamRefused
 from amp_cli.team.rules import quoted
@@ -87,7 +87,9 @@ def next_run(repeat: Repeat, after: datetime, last: datetime | None = None) -> d
     A time that the clocks skip runs that much later, and one that they repeat runs once.
     """
     local = zone(repeat.timezone)
-    day: date = (last or after).astimezone(local).date()
+    # A skipped time can land past midnight, and that run still counts as the day before's.
+    start = (last or after).astimezone(local)
+    day = (start - timedelta(hours=repeat.time.hour if last else 0)).date()
     while True:
         moment = datetime.combine(day, repeat.time, local).astimezone(UTC)
         if moment > after and WEEKDAYS[day.weekday()] in repeat.weekdays:

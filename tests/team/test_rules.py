@@ -43,6 +43,8 @@ def utc(text):
         # The clocks go forward: 9:00 stays 9:00, and the missing 2:30 runs at 3:30.
         (Repeat(time(9), "America/New_York"), "2031-03-08T14:00", "2031-03-09T13:00"),
         (Repeat(time(2, 30), "America/New_York"), "2031-03-08T07:30", "2031-03-09T07:30"),
+        # The missing 23:30 ran at 0:30, and the next run is still three days after its own day.
+        (Repeat(time(23, 30), "America/Nuuk", 3), "2031-03-30T01:30", "2031-04-02T00:30"),
         # The clocks go back, and the second 1:30 is passed over.
         (Repeat(time(1, 30), "America/New_York"), "2031-11-02T05:30", "2031-11-03T06:30"),
     ],
