@@ -1,0 +1,66 @@
+"""A real `amp broker serve`, and the Chromium on PATH to look at it."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.broker.support import Served
+
+PATIENCE_MS = 15_000
+
+expect.set_options(timeout=PATIENCE_MS)
+
+
+# Not for the session: while Playwright runs, no other test could start an event loop.
+@pytest.fixture(scope="package")
+def browser():
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not path:
+        pytest.skip("the console's tests need chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
+
+
+@pytest.fixture(scope="package")
+def broker(browser, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("console")
+    served = Served(folder / "broker.db", folder / "broker.log")
+    yield served
+    served.close()
+
+
+@pytest.fixture
+def page(browser):
+    """A fresh profile. A script error, or anything that the CSP had to block, fails the test."""
+    context = browser.new_context(viewport={"width": 1100, "height": 700})
+    context.set_default_timeout(PATIENCE_MS)
+    page, faults = context.new_page(), []
+    page.on("pageerror", faults.append)
+    page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
+    yield page
+    context.close()
+    assert not faults
+
+
+@pytest.fixture
+def alice(broker):
+    return broker.agent("alice")
+
+
+@pytest.fixture
+def bob(broker):
+    return broker.agent("bob")
+
+
+@pytest.fixture
+def visit(page, broker):
+    """Open the console as an agent's owner, at the list or at one of that agent's channels."""
+
+    def visit(agent, token=None):
+        cookie = {"name": "session_token", "value": broker.operator(agent).token}
+        page.context.add_cookies([{**cookie, "url": broker.url}])
+        page.goto(f"{broker.url}/#{agent.channel(token)['id']}" if token else broker.url)
+        expect(page.locator("#chat" if token else "#app")).to_be_visible()
+
+    return visit
