@@ -115,7 +115,7 @@ def test_a_target_archived_while_busy_or_queued_tells_its_sender(driver):
         )
     gate.reached()
     driver.team.call("archive", {"name": "scout"})
-    with pytest.raises(Refused, match="archived"):
+    with pytest.raises(Refused, match="turn has ended"):
         driver.cast.turns[0].toolbox.call("agent_list", {})
     gate.open()
     driver.settle()
