@@ -83,9 +83,11 @@ class Runner:
         if self._failure:
             raise self._failure
 
-    def progress(self, chain: int | None = None, stop: Event | None = None) -> Iterator[None]:
-        """Yield as things change, and once more when `chain` and this runner's work have ended."""
-        while self._is_busy(chain):
+    def progress(
+        self, chain: int | None = None, stop: Event | None = None, *, others: bool = True
+    ) -> Iterator[None]:
+        """Yield as things change, and once more when `chain` and this runner's `others` end."""
+        while self._is_busy(chain, others):
             self.check()
             if self._stop.is_set() or (stop and stop.is_set()):
                 raise Interrupted("Stopped with turns still to take.")
@@ -94,15 +96,17 @@ class Runner:
             self._changed.clear()
         yield
 
-    def wait(self, chain: int | None = None, stop: Event | None = None) -> None:
-        """Return when `chain` and all of this runner's work have ended."""
-        for _ in self.progress(chain, stop):
+    def wait(
+        self, chain: int | None = None, stop: Event | None = None, *, others: bool = True
+    ) -> None:
+        """Return when `chain` and, unless told not to wait for them, this runner's `others` end."""
+        for _ in self.progress(chain, stop, others=others):
             pass
 
-    def _is_busy(self, chain: int | None) -> bool:
+    def _is_busy(self, chain: int | None, others: bool) -> bool:
         with self._store.reading():
             left = self._store.jobs("chain = ? LIMIT 1", chain)
-            return bool(left) or self._id in work.runners(self._store)
+            return bool(left) or (others and self._id in work.runners(self._store))
 
     def _become_surface(self) -> None:
         with self._store.writing():
@@ -162,8 +166,9 @@ class Runner:
             self._stop_turns(but={job.token for job in store.jobs("token > ''")})
             any_ready = work.ready(store, self._id)
             questions = history.questions(store, self._last_question) if self._reader else []
-        for self._last_question, request in questions:
-            self._spawn(history.answer, store, self._last_question, request, self._reader)
+        for id, request in questions:
+            self._last_question = id
+            self._spawn(history.answer, store, id, request, self._reader)
         if any_ready:
             with store.writing():
                 claimed = work.claim(store, self._id)

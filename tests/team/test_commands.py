@@ -52,8 +52,8 @@ def office(amp, workdir):
 
 
 @contextmanager
-def started(*arguments):
-    quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+def started(*arguments, stdin=subprocess.DEVNULL):
+    quiet = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen([*AMP, *arguments], text=True, **quiet) as process:
         try:
             yield process
@@ -298,3 +298,29 @@ def test_the_owner_has_the_same_tools_over_mcp(office):
             assert read.structured_content["messages"][-1]["text"] == "Hello."
 
     anyio.run(use)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs signals")
+def test_mcp_calls_end_one_by_one_and_a_polite_kill_stops_the_agents(office):
+    def send(method, params, **id):
+        request = {"jsonrpc": "2.0", "method": method, "params": params, **id}
+        print(json.dumps(request), file=server.stdin, flush=True)
+
+    def message(id, to, order):
+        arguments = {"to": to, "text": f"{to}: {order}"}
+        send("tools/call", {"name": "message_agent", "arguments": arguments}, id=id)
+
+    with started("mcp", stdin=subprocess.PIPE) as server:
+        client = {"capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+        send("initialize", {"protocolVersion": "2025-06-18", **client}, id=1)
+        server.stdout.readline()
+        send("notifications/initialized", {})
+        message(2, "scout", "hold")
+        until(Path("scout.held").exists)
+        message(3, "coordinator", "fail")
+        answer = json.loads(server.stdout.readline())
+        assert "out of credit" in answer["result"]["structuredContent"]["failure"]
+        server.terminate()
+        server.wait(PATIENCE_SECONDS)
+    assert not psutil.pid_exists(int(Path("scout.held").read_text()))
+    assert office.team.unfinished() == 1
