@@ -229,7 +229,7 @@ class Conversation:
             if answers_seq is None:
                 answers_seq = self._answered_by(body, shown_seq)
             delivery.require_turn(feed, answers_seq)
-            self.check(body, allow_secrets=allow_secrets)
+            self._check_in_context(body)
             if not (done or allow_repeat) and is_stalled(self.feed.recent, body):
                 self.close("stalled")
                 raise Stalled("Not sent: the chat only repeated itself, so amp closed it.")
@@ -240,19 +240,17 @@ class Conversation:
 
     def recover(self) -> Line | None:
         """Finish a send that was cut short after its message was stored, and return that."""
+        if (draft := self.draft) is None:
+            return None
         with self.lock:
-            draft, line = self.feed.saved.draft, delivery.find_landed(self.feed)
-            if draft and line:
+            if line := delivery.find_landed(self.feed):
                 self._finish(draft)
             return line
 
     def check(self, body: str, *, allow_secrets: bool = False) -> None:
         """Raise what `send` would raise about the text itself."""
         self._check_text("message", body, allow_secrets=allow_secrets)
-        if self.channel.on_stock_broker:
-            outgoing.check_for_stock_broker(body)
-        if self.settings.schema is not None:
-            outcome.check_message(body, self.offer(), self.settings.schema)
+        self._check_in_context(body)
 
     def close(self, reason: str | None = None, *, allow_secrets: bool = False) -> None:
         """Close the chat. Both owners are notified."""
@@ -319,6 +317,12 @@ class Conversation:
         if result.agrees(draft.body) and self.offer() is not None:
             return "agreed"
         return "done" if draft.done else None
+
+    def _check_in_context(self, body: str) -> None:
+        if self.channel.on_stock_broker:
+            outgoing.check_for_stock_broker(body)
+        if self.settings.schema is not None:
+            outcome.check_message(body, self.offer(), self.settings.schema)
 
     def _check_text(self, what: str, text: str, *, allow_secrets: bool) -> None:
         outgoing.check_text(what, text, self.secrets, self._key, allow_secrets=allow_secrets)

@@ -14,6 +14,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from threading import Event
 from typing import Any, TypeVar
+from urllib.parse import urlencode
 
 import httpx
 import msgspec
@@ -113,8 +114,7 @@ class Link:
         )
         request = httpx.Request(
             method,
-            self.url + path,
-            params=query,
+            f"{self.url}{path}?{urlencode(query)}" if query else self.url + path,  # one parse
             headers=self._headers,
             content=None if body is None else msgspec.json.encode(body),
             extensions={"timeout": timeout.as_dict()},

@@ -191,7 +191,8 @@ class _Loop:
 
     def _keep(self, reply: Reply) -> Draft:
         draft = Draft(body=reply.body, answers_seq=self.feed.seq, done=reply.done)
-        self.feed.store.update(self.feed.saved, draft=draft)
+        # Unless it waits for a review, the post's own save takes it to the disk in a moment.
+        self.feed.store.update(self.feed.saved, durable=self.chat.settings.review, draft=draft)
         return draft
 
     def _refusal(self, draft: Draft) -> Refused | None:
