@@ -52,7 +52,7 @@ def read(
             hint="agent_list (`amp team list`) shows the channels.",
         )
     with store.reading():
-        return read_stored(store, channel, around, limit)
+        return _read_stored(store, channel, around, limit)
 
 
 def _resolve(store: Store, key: str) -> Channel | None:
@@ -62,7 +62,7 @@ def _resolve(store: Store, key: str) -> Channel | None:
     return found[0] if found else store.find(key)
 
 
-def read_stored(store: Store, channel: Channel, around: str | None, limit: int) -> dict[str, Any]:
+def _read_stored(store: Store, channel: Channel, around: str | None, limit: int) -> dict[str, Any]:
     """Read from the team's file. A channel's newest threads come too, so they can be found."""
     newest_first = "ORDER BY id DESC LIMIT ?"
     if around is None:

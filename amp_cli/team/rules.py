@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import get_args
 
 from amp_cli.errors import TooLarge
 from amp_cli.protocol.text import harmless, one_line
@@ -20,7 +21,6 @@ from amp_cli.team.model import (
 
 ARCHIVE = "Archive"
 HOME_CATEGORY = {"agent": "Agents", "group": "Groups"}
-TOOL_MODES = ("none", "read", "full")
 
 MAX_NAME_CHARS = 32
 MIN_MEMBERS, MAX_MEMBERS = 2, 6
@@ -142,7 +142,8 @@ def group_host(members: Sequence[str], host: str | None) -> str:
 
 def check_grant(wanted: str, held: str) -> None:
     """Refuse to pass on more file and shell access than the granter holds."""
-    if TOOL_MODES.index(wanted) > TOOL_MODES.index(held):
+    rank = get_args(ToolMode).index  # listed from least to most
+    if rank(wanted) > rank(held):
         raise TeamRefused(
             f"You cannot grant tools '{wanted}': you have '{held}'.",
             hint="Only the owner can allow more.",
