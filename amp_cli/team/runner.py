@@ -94,6 +94,7 @@ class Runner:
             yield
             self._changed.wait(POLL_SECONDS)
             self._changed.clear()
+        self.check()
         yield
 
     def wait(
@@ -191,6 +192,11 @@ class Runner:
             return
         except AmpError as failure:
             error = redact(failure.message, host.secrets)
+        except Exception as bug:
+            # Left in the queue, this turn would bring down every runner after this one too.
+            self._failure = self._failure or bug
+            error = "amp hit a bug."
+            self._stop.set()
         with self._store.writing():
             work.finish(self._store, job, reply=reply, error=error)
 

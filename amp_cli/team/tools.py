@@ -43,6 +43,10 @@ class _SetsRuntime(TeamTool, kw_only=True):
 
     def applied_to(self, spec: RuntimeSpec, call: Call) -> RuntimeSpec:
         """Return `spec` with the changes that were asked for, if it can run here."""
+        for field in self.owner_fields:
+            value = getattr(self, field)
+            if value is not None and "\0" in rules.not_blank(field, value):
+                raise TeamRefused(f"{field} holds a NUL character.", hint="Take it out.")
         if self.tools in (None, spec.tools) and not (self.runtime or self.exec or self.model):
             return spec
         from amp_cli.workdir.identity import read_workdir

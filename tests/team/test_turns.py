@@ -247,6 +247,16 @@ def test_a_restarted_turn_that_rewords_its_request_sends_it_once(team, cast):
     assert len(notes) == 2 and all("Count them." in note for note in notes)
 
 
+def test_a_bug_in_one_turn_is_reported_once_and_blocks_no_later_runner(team, cast):
+    cast["coordinator"] = lambda turn: str(1 / int(last(turn).body))
+    with pytest.raises(ZeroDivisionError), Runner(team, load=cast.load) as runner:
+        settle(runner, team.say("coordinator", "0"))
+    with Runner(team, load=cast.load) as runner:
+        settle(runner, team.say("coordinator", "2"))
+    failed = "Coordinator could not answer: amp hit a bug."
+    assert [message.text for message in team.feed(0)] == ["0", failed, "2", "0.5"]
+
+
 def test_a_message_that_a_surface_delivers_twice_is_answered_once(driver):
     chains = {driver.team.say("coordinator", "Hi", outside_id="m1") for _ in range(2)}
     driver.settle()
