@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.harness import Options, Report
 
-SUBJECTS = ["commands", "delivery", "polling", "growth", "broker", "team"]
+SUBJECTS = ["commands", "operations", "delivery", "polling", "growth", "broker", "team"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("subjects", nargs="*", help=f"default: {' '.join(SUBJECTS)}")

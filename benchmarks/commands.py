@@ -12,7 +12,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from benchmarks.harness import AMP, Options, Report, clean_env, served_broker
+from benchmarks.harness import AMP, Options, Report, account, clean_env, running, served_broker
 
 BARE = "import sys, typer, httpx; httpx.get(sys.argv[1]).raise_for_status()"
 ONE_STEP = ("send", "send (8,000 bytes)", "wait", "status", "transcript", "chats", "close")
@@ -52,15 +52,38 @@ def run(report: Report, options: Options) -> None:
 
     with served_broker(options.scratch) as (url, _):
         for name in ("one", "two"):
-            where = ["--db", options.scratch / "broker.db", "--dir", options.scratch / name]
-            timer.time(
-                "", AMP, "broker", "add-agent", name, "--owner", name * 2, "--url", url, *where
-            )
+            account(options.scratch, url, name)
             (options.scratch / f"bare-{name}").mkdir()
         for title, prefix in (("`amp broker serve`", ""), ("the built-in broker", "bare-")):
             report.section(f"One-step commands on {title}")
             folders = [options.scratch / f"{prefix}{name}" for name in ("one", "two")]
             _one_step(report, Timer(options.scratch), folders, url, runs)
+        _others(report, Timer(options.scratch), options.scratch / "one", min(runs, 5))
+
+
+def _others(report: Report, timer: Timer, folder: Path, runs: int) -> None:
+    report.section("Other commands, with an agent and a peer that answer at once")
+    amp = [AMP, "-C", folder]
+    (folder / "schema.json").write_text('{"type": "array", "items": {"type": "integer"}}')
+    (folder / "skills/note").mkdir(parents=True)
+    (folder / "skills/note/SKILL.md").write_text("Take a note.")
+    token = json.loads(
+        timer.time("", *amp, "startchat", "--detach", "--json", "--max-turns", 99, "Go.")
+    )["token"]
+    peer = [AMP, "-C", folder.with_name("two"), "joinchat", token, "--exec", "echo [1,2,3]"]
+    commands = {
+        "ask": ["ask"],
+        "ask --schema": ["ask", "--schema", "schema.json"],
+        "run": ["run", "note", "--exec", "echo noted"],
+    }
+    with running(peer, env=timer.env, stdout=subprocess.DEVNULL):
+        for round_ in range(runs):
+            for name, words in commands.items():
+                timer.time(name, *amp, *words, f"{name} {round_}")
+            for name in ("skills list", "skills install", "doctor"):
+                timer.time(name, *amp, *name.split())
+    for name in filter(None, timer.samples):
+        report.row(f"`amp {name}`", timer.median_ms(name), "ms")
 
 
 def _one_step(report: Report, timer: Timer, folders: list[Path], url: str, runs: int) -> None:

@@ -46,7 +46,7 @@ import psutil
 
 from amp_cli.workdir.identity import read_workdir
 from benchmarks import peers
-from benchmarks.harness import AMP, Options, Report, clean_env, running, served_broker
+from benchmarks.harness import AMP, Options, Report, account, clean_env, running, served_broker
 from benchmarks.stopwatch import PATIENCE_SECONDS, Deliver, arrival, from_spawn, settle, start
 
 SIZES = (200, 2000)
@@ -89,8 +89,8 @@ class Pair:
         workdirs = [folder / "one", folder / "two"]
         for workdir in workdirs:
             workdir.mkdir(parents=True)
-        for account, workdir in zip(accounts, workdirs, strict=False):
-            shutil.copytree(account, workdir, dirs_exist_ok=True)
+        for source, workdir in zip(accounts, workdirs, strict=False):
+            shutil.copytree(source, workdir, dirs_exist_ok=True)
         return cls(workdirs, clean_env(folder / "home"))
 
     def at(self, side: int) -> dict[str, Any]:
@@ -130,7 +130,7 @@ def run(report: Report, options: Options) -> None:
             p50[name, size] = report.row(what, statistics.median(ms), "ms", at_most=at_most)
 
     with served_broker(scratch) as (url, _):
-        brokers = {SERVED: [_account(scratch, url, name) for name in ("one", "two")], BUILT_IN: []}
+        brokers = {SERVED: [account(scratch, url, name) for name in ("one", "two")], BUILT_IN: []}
         report.section("From send to a waiting receiver, p50")
         for broker, name, path, runs, at_most in (
             (SERVED, "loop", _loop, many, None),
@@ -156,13 +156,6 @@ def run(report: Report, options: Options) -> None:
         else:
             report.skip("hcom and collab-a2a", "no --peers")
         _idle(report, scratch, brokers, seconds=3 if options.quick else 20)
-
-
-def _account(folder: Path, url: str, name: str) -> Path:
-    where = ["--db", folder / "broker.db", "--url", url, "--dir", folder / name]
-    command = [AMP, "broker", "add-agent", name, "--owner", name * 2, *where]
-    subprocess.run(command, env=clean_env(folder), capture_output=True, check=True)
-    return folder / name
 
 
 def _on(path: Callable, accounts: list[Path], folder: Path) -> AbstractContextManager[Deliver]:

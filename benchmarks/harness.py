@@ -109,3 +109,11 @@ def served_broker(folder: Path, db: str | None = None) -> Iterator[tuple[str, su
             except httpx.TransportError:
                 time.sleep(0.05)
         yield url, process
+
+
+def account(folder: Path, url: str, name: str) -> Path:
+    """Add an agent of a new owner to the broker served from `folder`, and return its workdir."""
+    where = ["--db", folder / "broker.db", "--url", url, "--dir", folder / name]
+    command = [AMP, "broker", "add-agent", name, "--owner", name * 2, *where]
+    subprocess.run(command, env=clean_env(folder), capture_output=True, check=True)
+    return folder / name
