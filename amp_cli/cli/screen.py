@@ -31,7 +31,11 @@ def regain_keyboard() -> None:
     """Read from the terminal from now on, if there is one, since a pipe has taken its place."""
     if sys.stderr.isatty() and not sys.stdin.isatty():
         os.dup(0)  # kept open, or a writer that is still running would fail
-        os.dup2(os.open("CONIN$" if sys.platform == "win32" else os.ttyname(2), os.O_RDWR), 0)
+        if sys.platform == "win32":
+            terminal = "CONIN$"
+        else:
+            terminal = os.ttyname(2)
+        os.dup2(os.open(terminal, os.O_RDWR), 0)
 
 
 class Screen:

@@ -10,7 +10,9 @@ from contextlib import contextmanager
 @contextmanager
 def signals_interrupt() -> Iterator[None]:
     """Treat a polite kill or a closed terminal as Ctrl-C, so that runtimes are stopped too."""
-    numbers = [signal.SIGTERM] if sys.platform == "win32" else [signal.SIGTERM, signal.SIGHUP]
+    numbers = [signal.SIGTERM]
+    if sys.platform != "win32":
+        numbers.append(signal.SIGHUP)
     if threading.current_thread() is not threading.main_thread():
         numbers = []
     ours = [number for number in numbers if signal.getsignal(number) is signal.SIG_DFL]  # nohup
