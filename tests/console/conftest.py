@@ -14,16 +14,20 @@ expect.set_options(timeout=PATIENCE_MS)
 
 # Not for the session: while Playwright runs, no other test could start an event loop.
 @pytest.fixture(scope="package")
-def browser():
+def profile():
     path = shutil.which("chromium") or shutil.which("chromium-browser")
     if not path:
         pytest.skip("the console's tests need chromium on PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
+        browser = playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
+        context = browser.new_context(viewport={"width": 1100, "height": 700})
+        context.set_default_timeout(PATIENCE_MS)
+        context.new_page()  # keeps the window open, as a new one costs more than most tests
+        yield context
 
 
 @pytest.fixture(scope="package")
-def broker(browser, tmp_path_factory):
+def broker(profile, tmp_path_factory):
     folder = tmp_path_factory.mktemp("console")
     served = Served(folder / "broker.db", folder / "broker.log")
     yield served
@@ -31,15 +35,15 @@ def broker(browser, tmp_path_factory):
 
 
 @pytest.fixture
-def page(browser):
-    """A fresh profile. A script error, or anything that the CSP had to block, fails the test."""
-    context = browser.new_context(viewport={"width": 1100, "height": 700})
-    context.set_default_timeout(PATIENCE_MS)
-    page, faults = context.new_page(), []
+def page(profile, broker):
+    """A tab with no site data. A script error, or anything the CSP had to block, fails the test."""
+    page, faults = profile.new_page(), []
+    site_data = {"origin": broker.url, "storageTypes": "cookies,local_storage"}
+    profile.new_cdp_session(page).send("Storage.clearDataForOrigin", site_data)
     page.on("pageerror", faults.append)
     page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
     yield page
-    context.close()
+    page.close()
     assert not faults
 
 

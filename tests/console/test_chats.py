@@ -1,12 +1,21 @@
 """The list, a live transcript, Close and Continue."""
 
-from datetime import UTC, datetime, timedelta
-
 from playwright.sync_api import expect
 
 from amp_cli.broker.records import Caller
 from amp_cli.protocol import wire
 from tests.broker.support import ok, seat_guest
+
+WAIT_UNTIL = """
+    const all = (selector) => document.querySelectorAll(selector), view = all("#transcript")[0];
+    const top = (box) => box.getBoundingClientRect().top;
+    const atEnd = () => view.scrollHeight - view.scrollTop - view.clientHeight < 2;
+    const met = () => %s, deadline = performance.now() + 15000;
+    for (let frames = 0; frames < 3; frames = met() ? frames + 1 : 0) {
+        if (performance.now() > deadline) throw new Error(`Never settled: ${met}`);
+        await new Promise(requestAnimationFrame);
+    }
+"""
 
 
 def caller(agent):
@@ -23,6 +32,8 @@ def test_paused_chats_come_first_and_say_why(page, alice, visit):
     expect(rows.locator("b")).to_have_text(["Out of turns", "Out of time", "Going on", "Finished"])
     expect(rows).to_contain_text(["cap of 1 turn", "time limit", "0 of 10 turns", "0 of 10 turns"])
     expect(page).to_have_title("(2 paused) amp console")
+    page.get_by_label("Filter chats").fill("GOING")
+    expect(rows.locator("b")).to_have_text(["Going on"])
 
 
 def test_a_chat_is_followed_live_and_no_token_shows(page, broker, alice, visit):
@@ -55,6 +66,7 @@ def test_a_chat_is_followed_live_and_no_token_shows(page, broker, alice, visit):
 def test_continue_adds_what_was_typed_and_keeps_a_long_time_limit(page, alice, visit):
     token = alice.open(max_turns=1, ttl_seconds=5 * 3600)
     alice.post(token)
+    page.add_init_script("Date.now = () => +new Date() + 3 * 3600_000")  # a clock that is wrong
     visit(alice, token)
     page.get_by_label("More turns").fill("1")
     page.keyboard.press("Enter")
@@ -109,12 +121,6 @@ def test_a_restart_loses_and_doubles_nothing(page, broker, alice, visit):
     expect(page.get_by_text("Reconnecting")).to_be_hidden()
 
 
-def test_time_left_is_by_the_brokers_clock(page, alice, visit):
-    page.clock.set_system_time(datetime.now(UTC) + timedelta(hours=3))
-    visit(alice, alice.open())
-    expect(page.locator("#facts")).to_contain_text("30 min left")
-
-
 def test_a_thousand_chats_and_messages_keep_the_readers_place(page, broker, alice, visit):
     token = alice.open(initial_prompt="The long one", max_turns=2000)
     channels, me = broker.services.channels, alice.agent_id
@@ -123,19 +129,19 @@ def test_a_thousand_chats_and_messages_keep_the_readers_place(page, broker, alic
             channels.create(caller(alice), wire.NewChannel(agent_id=me, initial_prompt=f"Chat {n}"))
             channels.post(caller(alice), token, wire.NewMessage(agent_id=me, body=f"Line {n}"))
     visit(alice, token)
-    messages = page.locator(".message")
-    expect(messages).to_have_count(999)
-    expect(page.locator(".row")).to_have_count(1000)
+
+    # Plain script, as Playwright's locators take seconds on a page this large.
+    def until(condition):
+        page.evaluate(f"async () => {{ {WAIT_UNTIL % condition} }}")
+
+    until("all('.row').length === 1000 && all('.message').length === 999")
     alice.post(token, "Followed\n" * 9)
-    expect(messages.nth(999)).to_be_in_viewport(ratio=1)
+    until("all('.message').length === 1000 && atEnd()")
 
-    messages.nth(500).scroll_into_view_if_needed()
-    place = messages.nth(500).bounding_box()
+    page.evaluate("document.querySelectorAll('.message')[500].scrollIntoView()")
+    until("Math.abs(top(all('.message')[500]) - top(view)) < 2")
     alice.post(token, "Not followed")
-    expect(page.locator("#jump")).to_contain_text("1 new message")
-    assert messages.nth(500).bounding_box() == place
-    page.locator("#jump").click()
-    expect(messages.nth(1000)).to_be_in_viewport()
-
-    page.locator("#filter").fill("LONG")
-    expect(page.locator(".row b")).to_have_text(["The long one"])
+    until("all('#jump:not([hidden])')[0]?.textContent.startsWith('1 new message')")
+    until("Math.abs(top(all('.message')[500]) - top(view)) < 2")
+    page.evaluate("document.getElementById('jump').click()")
+    until("all('.message').length === 1001 && atEnd()")

@@ -17,6 +17,7 @@ SHOWN_AS_WRITTEN = [
 SPELLED_OUT = {
     "pay \u202e001\u202c now": "pay U+202E001U+202C now",
     "ok\U000e0068\U000e0069": "okU+E0068 U+E0069",
+    "*a*\u202e" * 200: "*a*[U+202E]" * 200,  # too many marks to style
     "a\u200bb\x1b[8m\rc\x00": "aU+200BbU+001B[8mU+000DcU+0000",
 }
 

@@ -34,6 +34,7 @@ function onChange(channel) {
   followed = channel;
   channels.set(channel.id, channel);
   drawChannels();
+  if (channel.closed_at) refreshNotices(channels).catch(leaveIfExpired);
 }
 
 async function refresh() {

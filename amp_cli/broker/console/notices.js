@@ -20,8 +20,8 @@ export async function refreshNotices(latest) {
   const closes = [...channels.values()].map((channel) => channel.closed_at ?? "");
   const newest = closes.sort().at(-1);
   if (newest === lastClose) return;
-  notices = await getPatiently("/admin/notices");
   lastClose = newest;
+  notices = await getPatiently("/admin/notices");
   if ($("notices").hidden) drawCount();
   else showNotices();
 }

@@ -12,6 +12,9 @@ const INVISIBLE = /(?:(?![\t\n])[\p{Cc}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Poi
 const JOINER = /^(?:[\uFE0E\uFE0F]?\u200D?|\u200C)$/;
 const STYLED = /(`[^`\n]+`|(?<![\w)])\*\*[^\s*][^*\n]*(?<=\S)\*\*(?!\w))/;
 const FENCE = /^ {0,3}(`{3,}|~{3,})([^`]*)$/;
+// Each of these makes an element, and thousands in every message would freeze the page.
+const MARKS = new RegExp(`${INVISIBLE.source}|[\`*~]+`, "gu");
+const MAX_MARKS = 400;
 
 const tokens = new Set();
 
@@ -28,8 +31,9 @@ function withoutTokens(text) {
   });
 }
 
-function codePoint(character) {
-  return `U+${character.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}`;
+function spell(run) {
+  const hex = (character) => character.codePointAt(0).toString(16).toUpperCase().padStart(4, "0");
+  return [...run].map((character) => `U+${hex(character)}`).join(" ");
 }
 
 function visible(source) {
@@ -38,7 +42,7 @@ function visible(source) {
   let done = 0;
   for (const { 0: run, index } of text.matchAll(INVISIBLE)) {
     if (JOINER.test(run) && text.charCodeAt(index - 1) > 0x7f) continue;
-    parts.push(text.slice(done, index), el("span.unseen", [...run].map(codePoint).join(" ")));
+    parts.push(text.slice(done, index), el("span.unseen", spell(run)));
     done = index + run.length;
   }
   return [...parts, text.slice(done)];
@@ -61,7 +65,11 @@ function prose(text) {
 }
 
 /** Return a message's body. Fences nest as they do in amp_cli/protocol/result.py. */
-export function body(text) {
+export function body(source) {
+  const text = source.replaceAll("\r\n", "\n");
+  if (text.match(MARKS)?.length > MAX_MARKS) {
+    return el("div.body", el("p", withoutTokens(text).replace(INVISIBLE, (run) => `[${spell(run)}]`)));
+  }
   const box = el("div.body");
   let lines = [];
   let [fence, label, depth] = ["", "", 0];
@@ -71,7 +79,7 @@ export function body(text) {
     else if (/[^ \t\n]/.test(content)) box.append(prose(content.replace(/^\n/, "")));
     lines = [];
   };
-  for (const each of text.split(/\r?\n/)) {
+  for (const each of text.split("\n")) {
     const [, marks, words] = each.match(FENCE) ?? [];
     if (marks && !fence) {
       flush();
