@@ -144,9 +144,11 @@ class Accounts:
         self._db.lock(f"key {key_hash}")
         if known := self.store.caller(key_hash):
             return known, False
+        agent_id, name = str(uuid4()), _slug(name)
+        if name in ("", "guest"):
+            name = f"visitor-{agent_id[:4]}"  # so that a host can tell which one to revoke
         # Every owner's address has a dot after the @, so no guest can pass for one.
-        name = _slug(name) or "guest"
-        agent = Agent(str(uuid4()), None, name, f"{name}@guest", "guest", "", "", self._now())
+        agent = Agent(agent_id, None, name, f"{name}@guest", "guest", "", "", self._now())
         self.store.add_agent_if_new(agent)
         self.store.set_key_hash(agent.id, key_hash)
         return Caller(agent.id, None, agent.address), True

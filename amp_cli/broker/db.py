@@ -1,5 +1,6 @@
 """What the broker needs from a database, and the SQLite one."""
 
+import re
 import sqlite3
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -16,6 +17,10 @@ Row = tuple[Any, ...]
 
 Listener = Callable[[str | None], None]
 """Told the id of a channel that changed, or None when any may have. Called from any thread."""
+
+# Another URL, a mistyped one or libpq's `name=value` form. As a path, it would put a password in
+# the name of a new file.
+_NOT_A_PATH = re.compile(r"://|^postgres(ql)?:|(^|\s)(host|dbname|user|password|service)\s*=")
 
 
 class Database(ABC):
@@ -133,9 +138,9 @@ def open_database(location: str) -> Database:
                 hint="Install amp with its `postgres` extra: amp-chat[postgres].",
             ) from error
         return Postgres(location)
-    if "://" in location:
+    if _NOT_A_PATH.search(location):
         raise ConfigError(
-            "The broker cannot use this kind of database URL.",
+            "The broker cannot use this kind of database address.",
             hint="Give --db the path of a SQLite file, or a postgresql:// URL.",
         )
     path = Path(location).expanduser().absolute()

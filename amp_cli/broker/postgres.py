@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from threading import Event, Thread, local
 
 import psycopg
-from psycopg.conninfo import conninfo_to_dict
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from amp_cli.broker.db import Database, Row
 from amp_cli.broker.schema import MIGRATIONS
@@ -26,6 +26,9 @@ _CONNECTION_DEFAULTS = {
 }
 _SESSION_SETTINGS = "SET lock_timeout = '10s'; SET idle_in_transaction_session_timeout = '10s'"
 
+# Tables are missing while a backup is being restored.
+_OUTAGES = (psycopg.OperationalError, psycopg.InternalError, psycopg.errors.UndefinedTable)
+
 _log = logging.getLogger("amp.broker")
 
 
@@ -39,14 +42,7 @@ class Postgres(Database):
 
     def __init__(self, url: str) -> None:
         super().__init__()
-        try:
-            settings = {**_CONNECTION_DEFAULTS, **conninfo_to_dict(url)}
-        except psycopg.ProgrammingError:
-            raise ConfigError(  # psycopg's message can quote the password
-                "The PostgreSQL URL is not valid.",
-                hint="Write it like postgresql://user:password@host/database, percent-encoded.",
-            ) from None
-        self._conninfo = psycopg.conninfo.make_conninfo("", **settings)
+        self._conninfo = _conninfo(url)
         self._thread = _PerThread()
         self._connections: set[psycopg.Connection[Row]] = set()
         self._closed = Event()
@@ -58,6 +54,9 @@ class Postgres(Database):
                 f"Cannot make the broker's tables: {_first_line(error)}.",
                 hint="Give the broker an empty database that its user owns.",
             ) from error
+        except StorageError:
+            self.close()
+            raise
 
     def run(self, sql: str, *values: object) -> Sequence[Row]:
         sql = sql.replace("?", "%s")
@@ -65,7 +64,7 @@ class Postgres(Database):
         clean = [v.replace("\0", "\ufffd") if isinstance(v, str) else v for v in values]
         try:
             return self._execute(sql, clean)
-        except (psycopg.OperationalError, psycopg.InternalError) as error:
+        except _OUTAGES as error:
             raise StorageError(
                 f"Cannot use PostgreSQL: {_first_line(error)}.",
                 hint="Check that the server is running, and the URL's host, user and database.",
@@ -142,6 +141,12 @@ class Postgres(Database):
             connection.close()
 
     def _migrate(self) -> None:
+        encoding = self.run("SHOW server_encoding")[0][0]
+        if encoding not in ("UTF8", "SQL_ASCII"):
+            raise StorageError(
+                f"The database's encoding is {encoding}, which cannot hold every name and reason.",
+                hint="Make one with `createdb --encoding UTF8 --template template0`.",
+            )
         with self.transaction():
             self.lock("migrations")
             self.run("CREATE TABLE IF NOT EXISTS amp_format (version INTEGER NOT NULL)")
@@ -156,6 +161,20 @@ class Postgres(Database):
                 for statement in migration:
                     self.run(statement)
                 self.run("INSERT INTO amp_format (version) VALUES (?)", number)
+
+
+def _conninfo(url: str) -> str:
+    # libpq takes part of a password with a bare @ or / for the host or port, looks it up, and
+    # quotes it in the error. Its complaints about a URL can quote the password too.
+    credentials = url.partition("://")[2].rpartition("@")[0]
+    if "@" not in credentials and "/" not in credentials:
+        with suppress(psycopg.ProgrammingError, UnicodeError):
+            return make_conninfo("", **{**_CONNECTION_DEFAULTS, **conninfo_to_dict(url)})
+    raise ConfigError(
+        "The PostgreSQL URL is not valid.",
+        hint="Write it like postgresql://user:password@host/database. "
+        "Within those parts, write @ as %40, / as %2F, % as %25 and a space as %20.",
+    )
 
 
 def _rows(connection: psycopg.Connection[Row], sql: str, values: list[object]) -> Sequence[Row]:

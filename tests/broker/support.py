@@ -216,13 +216,13 @@ class Stock:
 
 
 @contextmanager
-def scratch_database(server_url):
+def scratch_database(server_url, options=""):
     """Yield the URL of a new, empty database on this PostgreSQL server."""
     import psycopg
 
     name = f"amp_test_{uuid4().hex}"
     with closing(psycopg.connect(server_url, autocommit=True)) as admin:
-        admin.execute(f"CREATE DATABASE {name}")
+        admin.execute(f"CREATE DATABASE {name} {options}")
         try:
             yield urlsplit(server_url)._replace(path=f"/{name}").geturl()
         finally:

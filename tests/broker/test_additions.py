@@ -122,6 +122,12 @@ def test_a_guest_chats_and_is_shown_as_one(http, alice):
     assert len(alice.notices(ok(guest.close(token))["id"])) == 1
 
 
+@pytest.mark.parametrize("name", ["guest", "", "?!"])
+def test_a_guest_with_no_name_is_named_after_its_id(http, alice, name):
+    guest = seat_guest(http, alice.open(), name)
+    assert guest.address == f"visitor-{guest.agent_id[:4]}@guest"
+
+
 def test_a_guest_key_opens_nothing_else(http, alice):
     token, elsewhere, third = alice.open(), alice.open(), alice.open()
     guest, other_guest = seat_guest(http, token), seat_guest(http, third)

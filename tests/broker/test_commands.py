@@ -11,7 +11,7 @@ import pytest
 
 from amp_cli.cli.app import run
 from amp_cli.workdir.identity import read_workdir
-from tests.broker.support import Agent, ok
+from tests.broker.support import Agent, ok, scratch_database
 
 
 @pytest.fixture
@@ -76,6 +76,10 @@ def test_the_workdir_keeps_its_key_private(amp, workdir):
         ("agents --db typo.db", "no broker database"),
         ("agents --db mysql://me:hunter2@127.0.0.1/x", "postgresql://"),
         ("agents --db postgresql://me:hunter2%zz@127.0.0.1/x", "not valid"),
+        ("agents --db postgresql://127.0.0.1:hunter2/x@127.0.0.1/x", "%2F"),
+        ("agents --db postgresql://me:x@%2Fhunter2@127.0.0.1/x", "%40"),
+        ("add-agent x --owner maria --db postgresql:/me:hunter2@127.0.0.1/x", "postgresql://"),
+        ("add-agent x --owner maria --db password=hunter2", "postgresql://"),
         ("agents --db scout/AGENT.md", "not a database"),
         ("serve --tls-key key.pem", "--tls-cert"),
         ("serve --port 0 --tls-cert missing.pem", "TLS certificate"),
@@ -106,3 +110,11 @@ def test_another_programs_database_is_left_alone(amp, workdir):
     before = (workdir / "other.db").read_bytes()
     assert amp("add-agent", "x", "--owner", "maria", "--db", "other.db")[0] == 2
     assert (workdir / "other.db").read_bytes() == before
+
+
+def test_a_postgres_database_that_cannot_hold_unicode_is_refused(amp, postgres_server):
+    options = "ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0"
+    with scratch_database(postgres_server, options) as url:
+        status, said = amp("add-agent", "侦察员", "--owner", "maria", "--db", url)
+    assert status == 2
+    assert "encoding is LATIN1" in said

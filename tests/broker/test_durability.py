@@ -91,3 +91,15 @@ def test_commits_stay_durable_after_one_that_need_not_be(tmp_path):
         with db.transaction(durable=False):
             assert db.run("PRAGMA synchronous") == [(1,)]
         assert db.run("PRAGMA synchronous") == [(2,)]
+
+
+def test_tables_that_are_being_restored_count_as_an_outage(postgres):
+    alice, db = postgres.agent("alice"), postgres.services.db
+    token = alice.open()
+    db.run("ALTER TABLE seats RENAME TO away")
+    try:
+        assert alice.poll(token).status_code == 503
+    finally:
+        db.run("ALTER TABLE away RENAME TO seats")
+    assert alice.poll(token).status_code == 200
+    assert "Traceback" not in postgres.log.read_text()
