@@ -204,7 +204,8 @@ class StandIn:
             ready["guilds"] = [{"id": id, "unavailable": True} for id in world.servers]
             ready["resume_gateway_url"] = self.url.replace("http", "ws") + "/gateway"
             self._dispatch("READY", ready, session)
-            self._dispatch("GUILD_CREATE", world.snapshot(), session)
+            if world.id in world.servers:
+                self._dispatch("GUILD_CREATE", world.snapshot(), session)
         return session
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from amp_cli.team.model import Tier
 from tests.discord_surface.bot import until
-from tests.discord_surface.world import CATEGORY, INVITED, VIEW
+from tests.discord_surface.world import CATEGORY, INVITED, VIEW, closed_to
 
 CREATE = "POST /guilds/.*/channels"
 
@@ -87,10 +87,24 @@ def test_two_full_categories_can_swap_channels(bot, standin):
     assert standin.refusals == []
 
 
-def test_other_peoples_channels_count_towards_a_categorys_fifty(driver, standin):
+def test_a_category_is_kept_for_a_channel_that_the_bot_cannot_see(driver, standin):
+    driver.agents("scout", category="Agents-old")
     with standin as world:
+        old = world.find("Agents-old", CATEGORY)["id"]
+        world.make("diary", parent=old, overwrites=closed_to(world.id, 0))
+    driver.settle()
+    driver.tool("archive", name="scout")
+    driver.settle()
+    assert dict(driver.categories())["Agents-old"] == ["diary"]
+
+
+@pytest.mark.parametrize("hidden", [False, True])
+def test_other_peoples_channels_count_towards_a_categorys_fifty(driver, standin, hidden):
+    with standin as world:
+        category, closed = world.find("Agents", CATEGORY)["id"], closed_to(world.id, 0)
         for n in range(49):
-            world.make(f"theirs{n}", parent=world.find("Agents", CATEGORY)["id"])
+            world.make(f"theirs{n}", parent=category, overwrites=closed if hidden else ())
+    driver.settle()
     driver.agents("scout")
     assert driver.categories()[1] == ("Agents (2)", ["scout"]) and standin.refusals == []
 
@@ -241,3 +255,23 @@ def test_a_permission_lost_while_running_is_reported_and_waited_for(driver, stan
     role["permissions"] = str(INVITED)
     driver.settle()
     assert driver.categories() == [("Agents", ["coordinator", "scout"])]
+
+
+def test_a_server_that_requires_two_factor_is_named_as_the_cause(bot, standin):
+    standin.fail(CREATE, 403, code=60003, times=2)
+    bot.up()
+    (line,) = bot.reported("Cannot update")
+    assert "two-factor" in line and "invite" not in line
+
+
+def test_a_channel_that_was_refused_is_not_mistaken_for_someone_elses(driver, standin):
+    standin.fail(CREATE, 403, code=50013)
+    stalled = standin.fail("GET /guilds/.*/channels", "hang", skip=1)
+    many(driver.team, ["scout"])
+    until(lambda: stalled.hits)
+    driver.stop()
+    with standin as world:
+        category = world.find("Agents", CATEGORY)  # a new channel copies its overwrites
+        theirs = world.make("scout", 0, category["id"], category["permission_overwrites"])
+    driver.up()
+    assert driver.entry("scout")["channel"] != theirs["id"]

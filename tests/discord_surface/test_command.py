@@ -104,6 +104,7 @@ def test_a_team_moves_to_another_server_only_when_told(bot, standin):
 def test_unknown_people_are_named(refused, standin):
     assert "--member 'Stafff' is no person or role" in refused("--member", "Stafff")
     assert "--admin '123' is no person or role" in refused("--admin", "123")
+    assert "is no person or role" in refused("--admin", "9" * 19)
     assert "--owner 'me' is not a person" in refused("--owner", "me")
     twins = [standin.world.role("Staff"), standin.world.role("staff")]
     assert ", ".join(twins) in refused("--admin", "Staff")
@@ -153,11 +154,15 @@ def test_it_stops_when_the_token_is_reset(driver, standin):
         until(driver.check)
 
 
-def test_it_stops_and_archives_nothing_when_the_bot_is_removed(driver, standin):
+@pytest.mark.parametrize("connected", [True, False])
+def test_it_stops_and_archives_nothing_when_the_bot_is_removed(driver, standin, connected):
     driver.agents("scout")
+    if not connected:
+        standin.disconnect(resumable=False)
     with standin as world:
         world.servers.clear()
         world.dispatch("GUILD_DELETE", {"id": world.id})
+    standin.gateway_up = True
     with pytest.raises(ConfigError, match="removed from 'Workshop'"):
         until(driver.check)
     assert not driver.team.layout().channels["scout"].archived

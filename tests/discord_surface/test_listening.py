@@ -5,6 +5,7 @@ import pytest
 from amp_cli.team.model import Tier
 from amp_cli.team.rules import MAX_ATTACHED_CHARS
 from tests.discord_surface.bot import until
+from tests.discord_surface.world import closed_to
 
 
 def heard(driver):
@@ -101,6 +102,53 @@ def test_a_message_sent_during_a_reconnect_is_answered_once(driver, standin, res
     assert (standin.resumed, standin.identified) == ((1, 1) if resumable else (0, 2))
 
 
+def test_a_lasting_outage_is_reported_once_and_so_is_its_end(driver, standin, monkeypatch):
+    def outages():
+        return [line.partition(".")[0] for line in driver.reports if "onnect" in line]
+
+    monkeypatch.setattr("amp_cli.team.discord.outage.GRACE_SECONDS", 60)
+    standin.disconnect()
+    standin.gateway_up = True
+    until(lambda: standin.resumed)
+    driver.settle()
+    assert outages() == []  # Discord asks for such a reconnect every few hours
+
+    monkeypatch.setattr("amp_cli.team.discord.outage.GRACE_SECONDS", 0.01)
+    lost_and_found = ["No connection to the server on Discord", "Connected again"]
+    standin.disconnect()
+    until(outages)
+    standin.gateway_up = True
+    driver.reported("Connected again")
+    assert outages() == lost_and_found
+
+    with standin as world:  # the gateway is well, but the server is not
+        world.dispatch("GUILD_DELETE", {"id": world.id, "unavailable": True})
+    until(lambda: len(outages()) == 3)
+    standin.disconnect()
+    standin.gateway_up = True
+    until(lambda: standin.resumed == 3)
+    driver.settle()
+    assert len(outages()) == 3
+    with standin as world:
+        world.dispatch("GUILD_CREATE", world.snapshot())
+    driver.settle()
+    assert outages() == lost_and_found * 2
+
+
+def test_what_is_written_while_the_bot_is_shut_out_is_answered_afterwards(driver, standin):
+    driver.agents("scout")
+    with standin as world:
+        scout = world.find("scout")
+        usual = scout["permission_overwrites"]
+        world.change(scout, permission_overwrites=closed_to(world.bot, 1))
+    driver.reported("(Missing Access) for 'scout'")
+    driver.write("scout", "Unseen")
+    with standin as world:
+        world.change(scout, permission_overwrites=usual)
+    driver.say("scout", "Seen")
+    assert heard(driver) == ["Unseen", "Seen"]
+
+
 def test_a_restart_reads_no_history_where_nothing_was_written(driver, standin):
     driver.agents("ada", "bo")
     standin.requests.clear()
@@ -137,3 +185,12 @@ def test_a_file_that_is_gone_does_not_hold_up_its_message(driver, standin):
     standin.world.files.clear()
     driver.up()
     assert "no longer has this file" in heard(driver)[0]
+
+
+@pytest.mark.parametrize("kind", ["application/pdf", "video/quicktime"])
+def test_a_large_file_that_is_not_text_goes_by_name(driver, standin, kind):
+    driver.stop()
+    (file,) = driver.write("coordinator", "See", files={"big": b"\0"})["attachments"]
+    file |= {"size": 5_000_000, "content_type": kind}
+    driver.up()
+    assert heard(driver)[0].endswith("(not text, so it cannot be shown)")

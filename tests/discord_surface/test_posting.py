@@ -87,7 +87,23 @@ def test_one_webhook_serves_a_channel_until_someone_deletes_it(driver, standin):
     assert len(standin.world.webhooks) == 1
     standin.world.webhooks.clear()
     driver.say("coordinator", "Three")
-    assert len(texts(driver)) == 3 and [code for _, code in standin.refusals] == [10015]
+    assert len(texts(driver)) == 3 and standin.refusals == []
+
+
+def test_a_webhook_that_someone_moves_carries_no_post_out_of_the_channel(driver, standin):
+    driver.say("coordinator", "One")
+    with standin as world:
+        (webhook,) = world.webhooks.values()
+        webhook["channel_id"] = world.make("general")["id"]
+    driver.say("coordinator", "Two")
+    assert driver.history("general") == [] and len(texts(driver)) == 2
+
+
+def test_a_webhook_with_no_maker_is_someone_elses(driver, standin):
+    with standin as world:
+        del world.create_webhook(world.find("coordinator")["id"], {"name": "other"})["user"]
+    driver.say("coordinator", "Hello")
+    assert texts(driver) == ["coordinator here"] and len(standin.world.webhooks) == 2
 
 
 def test_a_channel_with_no_room_for_a_webhook_holds_up_no_other(driver, standin):
@@ -173,6 +189,11 @@ class TestThreads:
         driver.say("coordinator", "Go")
         assert fault.hits and driver.threads("coordinator") == [("→ Scout", True, EXCHANGE)]
         assert texts(driver) == ["Asked.", "Heard: scout here"]
+
+    def test_a_webhook_that_is_gone_does_not_cost_the_thread(self, driver, standin):
+        standin.fail(POST, 404, code=10015)
+        driver.say("coordinator", "Go")
+        assert driver.threads("coordinator") == [("→ Scout", True, EXCHANGE)]
 
     def test_with_no_thread_the_answer_goes_in_the_senders_channel(self, driver, standin):
         standin.world.roles[standin.world.bot_role]["permissions"] = str(INVITED - (1 << 35))

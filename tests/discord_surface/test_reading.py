@@ -4,7 +4,7 @@ import pytest
 
 from amp_cli.errors import Refused
 from amp_cli.team.model import Caller, Person, Tier
-from tests.discord_surface.world import CATEGORY, DM, PRIVATE_THREAD, THREAD, VIEW, VOICE
+from tests.discord_surface.world import CATEGORY, DM, PRIVATE_THREAD, THREAD, VOICE, closed_to
 
 HISTORY = 1 << 16
 
@@ -21,10 +21,6 @@ def read(driver):
 
 def texts(messages):
     return [message["text"] for message in messages]
-
-
-def closed_to(id, type, deny=VIEW):
-    return [{"id": id, "type": type, "allow": "0", "deny": str(deny)}]
 
 
 def test_the_latest_messages_or_those_around_one_come_oldest_first(read, standin):

@@ -17,6 +17,14 @@ def test_what_fits_is_left_as_it_is(text):
     assert split(text) == [text]
 
 
+def test_words_after_a_closing_fence_add_no_fence():
+    text = "```py\nx = 1\n``` is all it takes.\nTry it."
+    assert split(text) == [text]
+    parts = split(f"{text}\n\n{'word ' * 500}")
+    assert parts[0] == "```py\nx = 1\n```" and parts[1].startswith("is all it takes.")
+    assert "".join(parts).count("```") == 2
+
+
 def test_prose_is_cut_between_paragraphs_then_words():
     assert split("a" * 1500 + "\n\n" + "b " * 400 + "c") == ["a" * 1500, "b " * 400 + "c"]
     assert {word for part in split("word " * 2000) for word in part.split()} == {"word"}

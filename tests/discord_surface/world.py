@@ -38,6 +38,10 @@ def check(condition, status=400, code=50035, message="Invalid Form Body"):
         raise Refusal(status, code, message)
 
 
+def closed_to(id, type, deny=VIEW):
+    return [{"id": id, "type": type, "allow": "0", "deny": str(deny)}]
+
+
 def now():
     return datetime.now(UTC).isoformat()
 
@@ -169,11 +173,26 @@ class World:
     def _announce(self, what, channel):
         kind = "THREAD" if "thread_metadata" in channel else "CHANNEL"
         if channel["type"] != DM:
-            self.dispatch(f"{kind}_{what}", channel)
+            self.dispatch(f"{kind}_{what}", self._on_gateway(channel))
+
+    def _is_hidden(self, channel):
+        return not self.permissions(self.bot, channel).view_channel
+
+    def _on_gateway(self, channel):
+        """Of a channel that the bot may not view, Discord shows little more than its place."""
+        if not self._is_hidden(channel):
+            return channel
+        blanked = {"name": "___hidden___", "flags": 1 << 17, "last_message_id": None}
+        return channel | blanked | {"permission_overwrites": closed_to(self.id, 0)}
+
+    def _in_server(self):
+        listed = [c for c in self.channels.values() if c["type"] in (TEXT, VOICE, CATEGORY)]
+        return [channel for channel in listed if channel["guild_id"] == self.id]
 
     def snapshot(self):
         """Return the server as the gateway shows it."""
-        whole = {"channels": self.list_channels(self.id), "members": [self.members[self.bot]]}
+        channels = [self._on_gateway(channel) for channel in self._in_server()]
+        whole = {"channels": channels, "members": [self.members[self.bot]]}
         return self.get_guild(self.id) | whole | {"unavailable": False}
 
     def _channel(self, id, *needed):
@@ -225,21 +244,21 @@ class World:
     @route("GET", "/guilds/*/members/*")
     def get_member(self, guild, id):
         self._in_guild(guild)
+        check(int(id) < 2**63)
         check(id in self.members, 404, 10007, "Unknown Member")
         return self.members[id]
 
     @route("GET", "/guilds/*/channels")
     def list_channels(self, guild):
         self._in_guild(guild)
-        listed = [c for c in self.channels.values() if c["type"] in (TEXT, VOICE, CATEGORY)]
-        return [channel for channel in listed if channel["guild_id"] == guild]
+        return [channel for channel in self._in_server() if not self._is_hidden(channel)]
 
     @route("POST", "/guilds/*/channels")
     def create_channel(self, guild, body):
         self._need(None, "manage_channels")
         check(1 <= len(body["name"]) <= 100)
         full = "Maximum number of server channels reached (500)"
-        check(len(self.list_channels(guild)) < 500, 400, 30013, full)
+        check(len(self._in_server()) < 500, 400, 30013, full)
         self._check_room(body.get("parent_id"))
         overwrites = self._overwrites(body.get("permission_overwrites", []))
         return self.make(body["name"], body["type"], body.get("parent_id"), overwrites)

@@ -19,6 +19,7 @@ from amp_cli.team.discord.client import UNKNOWN_CHANNEL, is_refusal
 from amp_cli.team.discord.placement import CATEGORY, MAX_CHANNELS_PER_CATEGORY, TEXT, Place
 from amp_cli.team.discord.server import Server
 from amp_cli.team.model import COORDINATOR, Categories, Channel
+from amp_cli.team.rules import quoted
 
 
 class Channels:
@@ -34,8 +35,7 @@ class Channels:
 
     async def reconcile(self) -> None:
         """Make every change that is due. A step that Discord refuses does not stop the others."""
-        listed = await self._http.get_all_guild_channels(self._guild)
-        self._places = {place.id: place for place in map(_place, listed)}
+        self._places = await self._list()
         self._categories = await self._server.recall("categories") or {}
         self._refusals = []
         await self._adopt()
@@ -43,36 +43,48 @@ class Channels:
 
         layout = await to_thread(self._server.team.layout)
         ids = {name: int(c.outside_id) for name, c in layout.channels.items() if c.outside_id}
-        for id in (*ids.values(), *self._categories.values()):
-            with self._step():
+        for name, id in (*ids.items(), *self._categories.items()):
+            with self._step(name):
                 await self._protect(id)
         plan = await self._plan(layout.categories, ids)
         for title, names in plan.items():
-            with self._step():
+            with self._step(title):
                 await self._fill(title, [layout.channels[name] for name in names], ids)
         for title in self._categories.keys() - plan.keys():
-            with self._step():
+            with self._step(title):
                 await self._delete_if_empty(title)
         await self._order(plan, ids)
         if self._refusals:
             raise self._refusals[0]
 
+    async def _list(self) -> dict[int, Place]:
+        listed = map(_place, await self._http.get_all_guild_channels(self._guild))
+        # That leaves out what the bot may not view. Only the gateway tells where such a channel is.
+        guild = self._server.client.get_guild(self._guild)
+        hidden = [
+            Place(one.id, one.type.value, one.name, one.position, one.category_id)
+            for one in (guild.channels if guild else ())
+            if not one.permissions_for(one.guild.me).view_channel
+        ]
+        return {place.id: place for place in (*hidden, *listed)}
+
     @contextmanager
-    def _step(self) -> Iterator[None]:
+    def _step(self, name: str) -> Iterator[None]:
         try:
             yield
         except discord.HTTPException as error:
             if not is_refusal(error):
                 raise
+            error.add_note(f"for {quoted(name)}")
             self._refusals.append(error)
 
     async def _notice_deletions(self) -> None:
         server = self._server
         for title, id in list(self._categories.items()):
-            if await self._is_deleted(id):
+            if await self._is_deleted(title, id):
                 await self._set_category(title, None)
         for name, channel in (await to_thread(server.team.layout)).channels.items():
-            if not (channel.outside_id and await self._is_deleted(int(channel.outside_id))):
+            if not (channel.outside_id and await self._is_deleted(name, int(channel.outside_id))):
                 continue
             if name != COORDINATOR:
                 with suppress(Refused):  # it was archived already
@@ -81,10 +93,10 @@ class Channels:
                 await server.remember("deleted", [*await server.recall("deleted"), name])
             await server.link(channel.id, None)
 
-    async def _is_deleted(self, id: int) -> bool:
+    async def _is_deleted(self, name: str, id: int) -> bool:
         """Believe only Discord's own word for it: archiving cannot be undone."""
         if id not in self._places:
-            with self._step():
+            with self._step(name):
                 try:
                     self._places[id] = _place(await self._http.get_channel(id))
                 except discord.NotFound as error:
@@ -113,7 +125,7 @@ class Channels:
         category = self._categories[title]
         leaving = set(ids.values()) - {ids.get(channel.name) for channel in channels}
         for channel in channels:
-            with self._step():
+            with self._step(channel.name):
                 if channel.name not in ids:
                     await self._make_room(category, leaving)
                     ids[channel.name] = await self._create(TEXT, channel.name, category)
@@ -135,13 +147,17 @@ class Channels:
     async def _create(self, type: Any, name: str, category: int | None = None) -> int:
         # Noted first, so that `_adopt` finds the channel if the answer never arrives.
         await self._server.remember("making", [type, name, max(self._places, default=0)])
-        made = await self._http.create_channel(
-            self._guild,
-            type,
-            name=name,
-            parent_id=category and str(category),
-            permission_overwrites=_payload(self._server.overwrites),
-        )
+        try:
+            made = await self._http.create_channel(
+                self._guild,
+                type,
+                name=name,
+                parent_id=category and str(category),
+                permission_overwrites=_payload(self._server.overwrites),
+            )
+        except discord.HTTPException:  # an answer, so any channel of this name is someone else's
+            await self._server.remember("making", None)
+            raise
         place = _place(made)
         self._places[place.id] = place
         await self._claim(place, name)
@@ -175,8 +191,9 @@ class Channels:
         if any(place.parent_id == id for place in self._places.values()):
             return
         # Moves can take minutes, in which someone may have put a channel of their own here.
-        listed = await self._http.get_all_guild_channels(self._guild)
-        if all(place.parent_id != id for place in map(_place, listed)):
+        places, guild = await self._list(), self._server.client.get_guild(self._guild)
+        is_whole = guild and not guild.unavailable  # or hidden channels are missing from the list
+        if is_whole and all(place.parent_id != id for place in places.values()):
             await self._http.delete_channel(id)
             await self._set_category(title, None)
 

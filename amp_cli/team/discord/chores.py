@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import discord
 
-from amp_cli.team.discord.client import FAILURES, reason
+from amp_cli.team.discord.client import FAILURES, TWO_FACTOR_REQUIRED, reason
 from amp_cli.team.discord.server import Report
 
 FIRST_RETRY_SECONDS = 1.0
@@ -52,9 +52,14 @@ class Chores:
         del self.open[name]
 
     def _next_step(self, error: BaseException) -> str:
+        if isinstance(error, discord.HTTPException) and error.code == TWO_FACTOR_REQUIRED:
+            return (
+                "amp keeps trying. This server requires two-factor authentication: "
+                "turn it on for the Discord account that owns the bot's application."
+            )
         if isinstance(error, discord.Forbidden):
             return (
-                "amp keeps trying. Check the bot's permissions in that channel, "
+                "amp keeps trying. Check the bot's permissions there, "
                 f"or invite it again: {self._invite}"
             )
         return "amp keeps trying."

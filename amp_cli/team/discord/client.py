@@ -7,7 +7,7 @@ import discord
 
 from amp_cli.protocol.text import one_line
 
-UNKNOWN_CHANNEL, UNKNOWN_WEBHOOK = 10003, 10015
+UNKNOWN_CHANNEL, UNKNOWN_WEBHOOK, TWO_FACTOR_REQUIRED = 10003, 10015, 60003
 _BLOCKED = (200000, 240000)  # by AutoMod, and by the filter for harmful links
 
 FAILURES = (discord.HTTPException, aiohttp.ClientError, OSError)
@@ -67,7 +67,8 @@ def reason(error: BaseException) -> str:
     """Say why a request failed. aiohttp's own words can quote a URL with a webhook's token."""
     if isinstance(error, discord.HTTPException):
         said = f" ({one_line(error.text).rstrip('.')})" if error.code else ""
-        return f"Discord answered {error.status}{said}"
+        subject = getattr(error, "__notes__", [])  # added by a caller that makes many requests
+        return " ".join([f"Discord answered {error.status}{said}", *subject])
     if isinstance(error, InDoubt):
         return str(error)
     if isinstance(error, aiohttp.ClientConnectorError):

@@ -23,7 +23,11 @@ from amp_cli.workdir.textfile import decode
 
 MAX_CATCH_UPS = 4  # at a time, so that a large team keeps near the 50 requests a second allowed
 
-_NEVER_TEXT = ("image/png", "image/jpeg", "image/gif", "image/webp", "audio/", "video/mp4")
+# Not all of image/ and video/: SVG is text, and a .ts file passes for a video.
+_NEVER_TEXT = (
+    *("image/png", "image/jpeg", "image/gif", "image/webp", "image/heic", "audio/"),
+    *("video/mp4", "video/quicktime", "video/webm", "application/pdf", "application/zip"),
+)
 _MAX_BYTES_PER_CHAR = 4
 _TOO_LONG = f"(Not shown: a message's files may hold {MAX_ATTACHED_CHARS:,} characters in all.)"
 _LOST = "(Not shown: Discord no longer has this file.)"
@@ -54,8 +58,13 @@ class Inbox:
 
     def catch_up(self) -> None:
         """Look for missed messages in every channel."""
-        self.doubt()
         for id in self._channels:
+            self.catch_up_in(id)
+
+    def catch_up_in(self, id: int) -> None:
+        """Look for missed messages in one channel, if it is the team's."""
+        if id in self._channels:
+            self._caught_up.discard(id)
             self._start(id)
 
     def arrive(self, message: discord.Message) -> None:

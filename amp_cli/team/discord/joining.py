@@ -22,6 +22,7 @@ TOKEN_HINT = (
     f"Open your application at {PORTAL} (or make one), choose Bot, then Reset Token, "
     f"and put {TOKEN_VARIABLE}=... in .env."
 )
+_MAX_ID = 2**63 - 1
 _ID_HINT = "To copy an id, turn on Developer Mode in Discord's settings and right-click the name."
 
 
@@ -146,7 +147,7 @@ def _role(guild: discord.Guild, entry: str) -> discord.Role | None:
 
 async def _user(guild: discord.Guild, entry: str) -> discord.Member | None:
     key = _bare(entry)
-    if not re.fullmatch("[0-9]{1,19}", key):
+    if not re.fullmatch("[0-9]{1,19}", key) or int(key) > _MAX_ID:
         return None
     try:
         member = await guild.fetch_member(int(key))

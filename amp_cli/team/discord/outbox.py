@@ -73,6 +73,7 @@ class _Lane:
 
     async def drain(self) -> None:
         server = self._server
+        self._webhook = None  # since the last post, someone may have deleted it or moved it away
         if saved := await server.recall(f"lane:{self._id}"):
             self._next, self._parts, self._newest = saved
         while self.waiting:
@@ -90,7 +91,7 @@ class _Lane:
             try:
                 await self._deliver(message, int(home.outside_id))
             except BaseException:
-                self._in_doubt, self._webhook = True, None  # it may have been deleted
+                self._in_doubt = True
                 raise
             self.waiting.popleft()
             await self._save(message.id + 1, 0)
@@ -128,12 +129,12 @@ class _Lane:
             await self._post(webhook, message, home)
 
     async def _find_webhook(self, home: int) -> discord.Webhook:
-        """Ask Discord for it on each start, so that its token is never stored."""
+        """Return our webhook in this channel. Its token is never stored."""
         if not (self._webhook and self._webhook.channel_id == home):
             ours = [
                 found
                 for found in await self._http.channel_webhooks(home)
-                if found.get("token") and int(found["user"]["id"]) == self._server.bot
+                if found.get("token") and found.get("user", {}).get("id") == str(self._server.bot)
             ]
             found = ours[0] if ours else await self._http.create_webhook(home, name=AMP)
             client = self._server.client

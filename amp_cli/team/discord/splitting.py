@@ -9,6 +9,8 @@ _OPENING = re.compile(r" {0,20}(`{3,20})[^`]{0,80}")
 
 def split(text: str) -> list[str]:
     """Return the parts to post. A code block is cut only if it cannot fit in one."""
+    if len(text) <= MAX_POST_CHARS:
+        return [text] if text.strip() else []
     parts: list[str] = []
     for piece in _pieces(text):
         if parts and len(parts[-1]) + 1 + len(piece) <= MAX_POST_CHARS:
@@ -32,6 +34,9 @@ def _pieces(text: str) -> Iterator[str]:
         for inner in lines:
             if inner.rstrip().endswith(fence):  # Discord also ends a block at the end of a line
                 code += filter(str.strip, [inner.rstrip().rstrip("`")])
+                break
+            if inner.lstrip().startswith(f"{fence} "):  # and before the words that follow a fence
+                prose.append(inner.lstrip()[len(fence) + 1 :])
                 break
             code.append(inner)
         closing = line[: opening.end(1)]

@@ -20,6 +20,7 @@ from amp_cli.team.discord.channels import Channels
 from amp_cli.team.discord.chores import Chores
 from amp_cli.team.discord.client import FAILURES, Client, reason
 from amp_cli.team.discord.inbox import Inbox
+from amp_cli.team.discord.outage import Outage
 from amp_cli.team.discord.outbox import Outbox
 from amp_cli.team.discord.server import Report, Server
 from amp_cli.team.history import SURFACE_TIMEOUT_SECONDS, ReadRequest
@@ -100,22 +101,34 @@ class Surface:
         self._entry: str | None = None
         self._typing: dict[str, float] = {}
         self._removed = False
+        self._outage = Outage(server.report)
+        self._outage.begin()  # the first connection can keep us waiting too
 
     def hear(self, event: str, *details: Any) -> None:
         """Take one of discord.py's events."""
         here = self._server.guild.id
+        known = self._server.client.get_guild(here)
         match event, details:
             case "message", [message]:
                 self._inbox.arrive(message)
+            case "connect" | "guild_remove", _ if known is None:
+                self._removed = True
+                self._changed.set()
             case "connect", _:  # a new session, whereas a resumed one replays what it missed
                 self._inbox.doubt()
+            case "disconnect", _:
+                self._outage.begin()
+            case "guild_unavailable", [guild] if guild.id == here:
+                self._outage.begin()
+            case "resumed", _ if known and not known.unavailable:
+                self._outage.end()
             case "guild_available" | "guild_join", [guild] if guild.id == here:
+                self._outage.end()
                 self._available.set()
                 self._inbox.catch_up()
                 self._arrange()
-            case "guild_remove", [guild] if guild.id == here:
-                self._removed = True
-                self._changed.set()
+            case "guild_channel_update", [_, channel]:  # the bot may have been shut out till now
+                self._inbox.catch_up_in(channel.id)
             case "socket_event_type", ["CHANNEL_UPDATE" | "CHANNEL_DELETE"]:
                 self._arrange()
 
