@@ -93,7 +93,10 @@ def install(
         else:
             output.out(f"{outcome:9}  {_place(path)}")
     if command != "amp":
-        output.note(f"The skills run `{command}`: your agent's shell may not find this `amp`.")
+        output.note(
+            f"The skills run `{command}`: "
+            "in your agent's shell, `amp` may be missing or another program."
+        )
     if kept:
         output.note("A kept file was edited, or is not from amp. --force replaces it.")
     output.note("In a new session, tell your agent: /agentstartchat GOAL (Codex: $agentstartchat)")

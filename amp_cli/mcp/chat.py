@@ -39,6 +39,10 @@ _HINTS = {
     "paused": "Stop, and tell your user that a human must Close or Continue the chat.",
     "closed": "Call `wait` for any last message, and tell your user the outcome.",
 }
+_LEFT_OPEN = (
+    "Nobody has joined yet, so the chat stays open for them to read it. "
+    "Do not `close` it. Tell your user."
+)
 
 ChatId = Annotated[str, Meta(description="The chat's id. Needed when several are open.")]
 WaitSeconds = Annotated[float, Meta(ge=0, le=MAX_WAIT_SECONDS, description="Time to wait.")]
@@ -151,6 +155,8 @@ class _Send(_Request, kw_only=True):
     def run(self, session: Session, patience: Patience) -> Result:
         with session.chat(self.chat, patience) as chat:
             sent = chat.send(self.text, done=self.done)
+            if self.done and chat.peer is None and chat.move is Move.WAIT:
+                return {"sent_seq": sent.seq} | _report(chat, []) | {"next": _LEFT_OPEN}
             try:
                 news = chat.wait(self.wait_seconds) if self.wait_seconds else chat.read()
             except AmpError as error:

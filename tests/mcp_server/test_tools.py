@@ -63,6 +63,13 @@ def test_joining_and_finishing(host, bob):
     assert peer.wait().body == "Friday."
 
 
+def test_a_last_message_that_nobody_has_read_is_left_for_them(host, bob):
+    token = host.call("start", prompt="A notice")["token"]
+    sent = host.call("send", text="We deploy on Friday.", done=True)
+    assert sent["state"] == "waiting" and "Do not `close`" in sent["next"]
+    assert bob("join", token).wait().body == "We deploy on Friday."
+
+
 def test_bad_calls_are_errors_that_say_what_to_do(host):
     assert host.call("status") == {"chats": []}
     for name, arguments, code in [

@@ -94,6 +94,16 @@ def test_agreeing_as_the_skills_say_closes_the_chat(agents):
     assert "closed (reason: agreed)" in bob.say("Yes.\r\n[[agree]]\r\n")
 
 
+def test_ending_before_anyone_joins_leaves_the_chat_open_as_the_skills_say(agents):
+    ada, bob = agents
+    ada.write("goal.md", "A notice")
+    token = re.match(r"#(\w{22})\n", ada.run("startchat"))[1]
+    ada.write("reply-ID.md", "We deploy on Friday.")
+    assert "Nobody has joined yet" in ada.run("--done")
+    assert "nobody has joined yet" in find_skill(ada.folder, "agentstartchat").body
+    assert "| We deploy on Friday." in bob.run("joinchat", invite=token)
+
+
 def test_a_pause_has_the_status_and_the_word_that_the_skills_name(agents):
     ada, bob = agents
     connect(ada, bob)
