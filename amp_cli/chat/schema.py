@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from amp_cli.errors import ConfigError
 from amp_cli.protocol.text import one_line
-from amp_cli.workdir.textfile import read_text
+from amp_cli.workdir.textfile import parse_json, read_text
 
 Schema: TypeAlias = dict[str, Any] | bool
 
@@ -14,8 +14,8 @@ Schema: TypeAlias = dict[str, Any] | bool
 def read_schema(path: Path) -> Schema:
     """Read a schema file, and refuse it now if it could not be used later."""
     try:
-        schema: Schema = json.loads(read_text(path))
-    except (ValueError, RecursionError) as error:
+        schema: Schema = parse_json(read_text(path))
+    except ValueError as error:
         raise ConfigError(f"{path} is not JSON: {error}.", hint="Correct it there.") from error
     check_schema(schema)
     return schema
@@ -31,8 +31,15 @@ def check_schema(schema: Schema) -> None:
         raise ConfigError("A schema must be a JSON object.", hint='Try {"type": "object"}.')
     if isinstance(schema, dict) and not isinstance(schema.get("$schema", ""), str):
         raise ConfigError("The schema's $schema is not a URL.", hint="Correct it, or remove it.")
+    validator = _validator(schema)
+    if isinstance(schema, dict) and schema and schema.keys().isdisjoint(validator.VALIDATORS):
+        # Unknown keywords are ignored, so a sample answer or a wrapped schema would pass anything.
+        raise ConfigError(
+            "The schema checks nothing: its top level has no keyword such as type or properties.",
+            hint="Give the JSON Schema itself, not a sample answer or an object around it.",
+        )
     try:
-        _validator(schema).check_schema(schema)
+        validator.check_schema(schema)
     except SchemaError as error:
         raise ConfigError(
             f"The schema is not valid at {error.json_path}: {one_line(error.message)}.",

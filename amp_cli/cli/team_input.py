@@ -1,6 +1,5 @@
 """What people give the team commands: names, text, JSON and files."""
 
-import json
 import os
 import re
 import sys
@@ -14,7 +13,7 @@ from amp_cli.team import rules
 from amp_cli.team.attachments import text_of
 from amp_cli.team.core import Team
 from amp_cli.team.model import Attachment
-from amp_cli.workdir.textfile import read_text
+from amp_cli.workdir.textfile import parse_json, read_text
 
 
 def name(typed: str) -> str:
@@ -52,8 +51,8 @@ def arguments(source: str) -> dict[str, Any]:
     """Read a tool's arguments."""
     hint = """Give one object in single quotes, as in '{"name": "editor"}'."""
     try:
-        value = json.loads(source)
-    except (ValueError, RecursionError) as error:
+        value = parse_json(source)
+    except ValueError as error:
         raise UsageError(f"The arguments are not JSON: {error}.", hint=hint) from error
     if not isinstance(value, dict):
         raise UsageError("The arguments are not a JSON object.", hint=hint)

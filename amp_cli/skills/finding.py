@@ -14,6 +14,7 @@ _PACKAGE = Path(__file__).parents[1]
 _IN_WHEEL = _PACKAGE / "bundled_skills"
 BUNDLED = _IN_WHEEL if _IN_WHEEL.is_dir() else _PACKAGE.parent / "skills"
 
+_FILE_NAMES = ("skill.md", "skill.md.txt")  # Notepad adds .txt, and Explorer hides it
 _IN_WORKDIR = ("", ".agents", ".claude", ".codex", ".gemini", ".opencode")
 _IN_HOME = (".agents", ".claude", ".codex", ".gemini", ".config/opencode")
 
@@ -58,7 +59,7 @@ def find_skill(workdir: Path, name: str) -> Skill:
 
 
 def _skill_file(folder: Path) -> Path | None:
-    return next((path for path in _entries(folder) if path.name.lower() == "skill.md"), None)
+    return next((path for path in _entries(folder) if path.name.lower() in _FILE_NAMES), None)
 
 
 def _entries(folder: Path) -> list[Path]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from amp_cli.errors import ConfigError
-from amp_cli.workdir.textfile import read_text
+from amp_cli.workdir.textfile import plain_newlines, read_text
 
 MAX_FRONT_MATTER_CHARS = 64_000
 
@@ -47,7 +47,7 @@ class Skill:
 
 def read_plain(path: Path) -> str:
     """Return a file's text with plain newlines."""
-    return re.sub(r"\r\n?", "\n", read_text(path))
+    return plain_newlines(read_text(path))
 
 
 def read_skill(path: Path) -> Skill:

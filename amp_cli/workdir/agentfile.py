@@ -16,6 +16,7 @@ from amp_cli.workdir.source import (
     tidy,
     unwrap,
 )
+from amp_cli.workdir.textfile import plain_newlines
 
 _LABELS = {
     "brokerurl": "broker_url",
@@ -38,7 +39,7 @@ _ADDRESS_SHAPE = r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)*"
 
 def read_agent_file(name: str, text: str) -> tuple[Source, str]:
     """Return what the file says about the identity, and its profile."""
-    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "")
+    text = plain_newlines(text).replace("\ufeff", "")
     profile, generated = _split_generated(text)
     if KEY_PREFIX in profile:
         profile = re.sub(KEY_PREFIX + "[0-9A-Za-z]{8,}", "<key>", profile)

@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, unquote
 
 from amp_cli.errors import ConfigError
@@ -14,6 +15,13 @@ _FAMILIES = (
     tuple(f"AGENT_MAILER_{name}" for name in ("BROKER_URL", "AGENT_ID", "ADDRESS", "API_KEY")),
 )
 KEY_VARIABLES = (*(family[-1] for family in _FAMILIES), "DISCORD_BOT_TOKEN")
+# Passing over a line for one of these would change who answers, or where a prompt is sent.
+_SETTINGS = {
+    *("AMP_RUNTIME", "AMP_MODEL", "AMP_ALLOW_HTTP", "SSL_CERT_FILE"),
+    *("OPENAI_BASE_URL", "OPENAI_API_KEY", "DISCORD_BOT_TOKEN"),
+}
+# As YAML, JSON, cmd and PowerShell write one, but not a shell's use of $NAME.
+_ANY_ASSIGNMENT = r"""(?<![\w${])(\w+)["']?[ \t]*[=:：](.+)"""
 
 MIN_SECRET_CHARS = 6
 _SECRET_WORDS = ("KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIALS")
@@ -36,25 +44,55 @@ _STOCK_VALUES = {
 _URL_PASSWORD = r"""://[^\s/:@"'\[]{0,200}:(?!\d+[?#,;)])([^\s/@"'`]{1,200})@[\w\[]"""
 
 
-def parse_env(name: str, text: str) -> tuple[dict[str, str], list[Source]]:
-    """Return a .env's variables, with nothing expanded, and what they say about the identity."""
+@dataclass
+class EnvFile:
+    """What a .env holds. Other programs share the file, so only amp's own lines must be right."""
+
+    variables: dict[str, str] = field(default_factory=dict)  # with nothing expanded
+    sources: list[Source] = field(default_factory=list)  # what it says about the identity
+    unread: dict[str, str] = field(default_factory=dict)  # what faulty lines seem to set
+    problem: ConfigError | None = None  # a faulty line that was meant as one of amp's settings
+
+    @property
+    def is_for_amp(self) -> bool:
+        """Say whether it has any line that amp would use."""
+        return bool(self.sources or self.problem) or not _SETTINGS.isdisjoint(self.variables)
+
+
+def parse_env(name: str, text: str) -> EnvFile:
+    """Read the text of a .env."""
     from dotenv.parser import parse_stream  # `dotenv_values` would log bad lines and go on
 
-    variables: dict[str, str] = {}
-    broken = []
-    for binding in parse_stream(io.StringIO(text)):
-        if binding.key and binding.value is not None and binding.key.isidentifier():
-            variables[binding.key] = binding.value
+    found = EnvFile()
+    for binding in parse_stream(io.StringIO(text.replace("\ufeff", ""))):
+        variable, value = unwrap(binding.key or ""), unwrap(binding.value or "")
+        is_setting = variable.upper() in _SETTINGS
+        # In double quotes, the \n of a Windows path is a line break.
+        garbled = is_setting and ("\ufffd" in value or not value.isprintable())
+        if variable.isidentifier() and binding.value is not None and not garbled:
+            if value not in (f"${variable}", f"${{{variable}}}"):  # which leave it as inherited
+                found.variables[variable.upper() if is_setting else variable] = value
         elif binding.error or binding.key:
             line = binding.original.string
             number = binding.original.line + line[: len(line) - len(line.lstrip())].count("\n")
-            for variable in (v for family in _FAMILIES for v in family if v in line.upper()):
-                problem = ConfigError(
-                    f"Line {number} of {name} does not set {variable} in a form that amp can read.",
-                    hint=f"Write it as {variable}=value, and close any quotes.",
-                )
-                broken.append(Source(name, declared=True, problem=problem))
-    return variables, broken + variable_sources(name, variables)
+            _note_faulty_line(found, name, number, line)
+    found.sources += variable_sources(name, found.variables)
+    return found
+
+
+def _note_faulty_line(found: EnvFile, name: str, number: int, line: str) -> None:
+    def problem(variable: str) -> ConfigError:
+        return ConfigError(
+            f"Line {number} of {name} does not set {variable} in a form that amp can read.",
+            hint=f"Write it as {variable}=value with no quotes, and save the file as UTF-8.",
+        )
+
+    for variable in (v for family in _FAMILIES for v in family if v in line.upper()):
+        found.sources.append(Source(name, declared=True, problem=problem(variable)))
+    for variable, value in re.findall(_ANY_ASSIGNMENT, line):
+        found.unread[variable] = value
+        if variable.upper() in _SETTINGS:
+            found.problem = found.problem or problem(variable.upper())
 
 
 def variable_sources(name: str, variables: Mapping[str, str]) -> list[Source]:

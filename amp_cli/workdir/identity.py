@@ -13,7 +13,13 @@ from pathlib import Path
 
 from amp_cli.errors import ConfigError
 from amp_cli.workdir.agentfile import read_agent_file
-from amp_cli.workdir.envfile import KEY_VARIABLES, parse_env, secret_values, variable_sources
+from amp_cli.workdir.envfile import (
+    KEY_VARIABLES,
+    EnvFile,
+    parse_env,
+    secret_values,
+    variable_sources,
+)
 from amp_cli.workdir.source import KEY_PREFIX, KEY_SHAPE, Source, is_broker_key, make_source
 from amp_cli.workdir.textfile import read_text
 from amp_cli.workdir.urls import is_loopback
@@ -147,17 +153,18 @@ def read_workdir(path: Path) -> Workdir:
     path = path.absolute()
     reader = _Reader(path)
     pages = [page for spellings in _AGENT_FILES if (page := reader.agent_file(spellings))]
-    variables, env_sources = reader.env_file(ENV_FILE)
+    env = reader.env_file(ENV_FILE)
+    if env.problem:
+        raise env.problem
     configs = [_config_source(name, text) for name in _CONFIG_FILES if (text := reader.read(name))]
-    files = [*(source for source, _ in pages), *env_sources, *configs]
+    files = [*(source for source, _ in pages), *env.sources, *configs]
 
     inherited = []
     if any(source.declared for source, _ in pages) or configs:
         with suppress(ConfigError):  # the parent folder may well be someone else's
-            _, team_sources = reader.env_file(PARENT_ENV_FILE)
             inherited = [
                 Source(source.name, source.broker_url, api_key=source.api_key)
-                for source in team_sources
+                for source in reader.env_file(PARENT_ENV_FILE).sources
             ]
     environment = dict(os.environ)
     inherited += variable_sources(ENVIRONMENT, environment)
@@ -168,7 +175,7 @@ def read_workdir(path: Path) -> Workdir:
     pages.sort(key=lambda page: not page[0].declared)
     return Workdir(
         path=path,
-        settings=environment | variables,
+        settings=environment | env.variables,
         secrets=reader.secrets,
         profile=pages[0][1] if pages else "",
         files=files,
@@ -195,13 +202,13 @@ class _Reader:
                 return read_agent_file(name, text)
         return None
 
-    def env_file(self, name: str) -> tuple[dict[str, str], list[Source]]:
+    def env_file(self, name: str) -> EnvFile:
         if not (text := self._text(name)):
-            return {}, []
-        variables, sources = parse_env(name, text)
-        self.keep(secret_values(variables), name)
+            return EnvFile()
+        env = parse_env(name, text)
+        self.keep((*secret_values(env.variables), *secret_values(env.unread)), name)
         self._keep_keys(text, name)  # an old key in a comment may still work
-        return variables, sources
+        return env
 
     def keep(self, secrets: Iterable[tuple[str, str]], where: str) -> None:
         for what, value in secrets:
@@ -218,10 +225,26 @@ class _Reader:
 
     def _text(self, name: str) -> str | None:
         file = self._path / name
-        # A virtual environment is often called .env. Path's own tests can raise.
-        if not os.path.exists(file) or os.path.isdir(file):  # noqa: PTH110, PTH112
+        # Path's own tests can raise.
+        if not os.path.exists(file):  # noqa: PTH110
+            self._refuse_misnamed(name)
+            return None
+        if os.path.isdir(file):  # noqa: PTH112 (a virtual environment is often called .env)
             return None
         return read_text(file, errors="replace")  # the values are ASCII in any legacy encoding
+
+    def _refuse_misnamed(self, name: str) -> None:
+        """Notepad adds .txt and Explorer hides it, so the owner sees the right name."""
+        file = self._path / f"{name}.txt"
+        if not os.path.isfile(file):  # noqa: PTH113
+            return
+        is_env = name.endswith(ENV_FILE)
+        if is_env and not parse_env(name, read_text(file, errors="replace")).is_for_amp:
+            return  # another program's template
+        raise ConfigError(
+            f"There is no {name}, but there is {name}.txt: an editor may have added the .txt.",
+            hint=f"Rename it to {name}, or to something else if it is not meant for amp.",
+        )
 
 
 def _config_source(name: str, text: str) -> Source:

@@ -1,11 +1,17 @@
 """Reading the text files that people write, however their editor saved them."""
 
 import json
+import unicodedata
 from pathlib import Path
+from typing import Any
 
 from amp_cli.errors import ConfigError
 
 MAX_FILE_BYTES = 4 * 1024 * 1024
+
+
+class NotText(ConfigError):
+    """A file holds NUL, which text never does and other files nearly always do."""
 
 
 def decode(data: bytes, name: str, *, errors: str = "strict", encoding: str | None = None) -> str:
@@ -17,6 +23,20 @@ def decode(data: bytes, name: str, *, errors: str = "strict", encoding: str | No
             f"{name} is not valid {error.encoding} text (at byte {error.start}).",
             hint="Save it as UTF-8.",
         ) from error
+
+
+def decode_file(data: bytes, name: str, *, errors: str = "strict") -> str:
+    """Decode a file's content, and refuse one that is not text throughout."""
+    try:
+        if "\0" not in (text := decode(data, name, errors=errors)):
+            return text
+    except ConfigError:
+        if b"\0" not in data:
+            raise
+    raise NotText(
+        f"{name} is not text, or only part of it is UTF-16, as after PowerShell's `>>`.",
+        hint="Use a text file, and save all of it as UTF-8.",
+    )
 
 
 def read_text(path: Path, *, errors: str = "strict") -> str:
@@ -32,4 +52,44 @@ def read_text(path: Path, *, errors: str = "strict") -> str:
         raise ConfigError(
             f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MiB.", hint="Use a smaller file."
         )
-    return decode(data, str(path), errors=errors)
+    return decode_file(data, str(path), errors=errors)
+
+
+def plain_newlines(text: str) -> str:
+    """Return `text` with every line ending as a line feed."""
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def parse_json(text: str) -> Any:
+    """Parse JSON that a person wrote. A ValueError says what is wrong with it, and where."""
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeats, parse_constant=_no_constant)
+    except RecursionError as error:
+        raise ValueError("it is nested too deeply") from error
+    except json.JSONDecodeError as error:
+        found = text[error.pos : error.pos + 1]
+        what = f"line {error.lineno}, column {error.colno}"
+        if not text.strip():
+            what = "it is empty"
+        elif not found.isascii():  # curly quotes and no-break spaces look right in an editor
+            what += f" has a {unicodedata.name(found, 'stray character').lower()}"
+        elif text.startswith(("//", "/*", "#", "```"), error.pos):
+            what += " has a comment or a code fence"
+        elif found in ("}", "]") and text[: error.pos].rstrip().endswith(","):
+            what += " comes after a comma too many"
+        else:
+            what += f": {error.msg.removesuffix(' at')}"
+        raise ValueError(what) from error
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    result: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in result:
+            raise ValueError(f"one object has {name[:60]!r} twice")
+        result[name] = value
+    return result
+
+
+def _no_constant(name: str) -> None:
+    raise ValueError(f"{name} is not a number")

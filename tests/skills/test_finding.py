@@ -40,6 +40,13 @@ def test_front_matter_is_optional_and_case_is_ignored(workdir, save):
     assert find_skill(workdir, "/review").body == BODY
 
 
+def test_a_txt_that_an_editor_added_is_ignored(workdir, save):
+    save("Added", "skills/review/SKILL.md.txt")
+    assert find_skill(workdir, "review").body == "Added"
+    save(CLEAN)
+    assert find_skill(workdir, "review").body == BODY
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [

@@ -212,6 +212,76 @@ def test_a_faulty_key_file_is_named_and_the_key_is_not_echoed(workdir, name, tex
     assert KEY[4:20] not in refusal.value.message + refusal.value.hint
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "OPENAI_BASE_URL=“{}”",
+        "OPENAI_BASE_URL=\xa0{}\u200b",
+        "\ufeffexport OPENAI_BASE_URL={}",  # two files joined
+        "\u200bOPENAI_BASE_URL={}",
+        "openai_base_url={}",
+        '"OPENAI_BASE_URL={}" ',  # cmd's echo keeps the quotes
+    ],
+)
+def test_a_setting_may_be_pasted(workdir, line):
+    found = read(workdir, {".env": f"A=1\n{line.format(URL)}\n"})
+    assert found.settings["OPENAI_BASE_URL"] == URL
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        b"OPENAI_BASE_URL: http://localhost:1/v1",
+        b"set OPENAI_BASE_URL=http://localhost:1/v1",
+        b'$env:AMP_RUNTIME = "openai"',
+        b'AMP_MODEL="small\nB="2"',
+        b'SSL_CERT_FILE="C:\\certs\\root.pem"',
+        "AMP_MODEL=“small”".encode("cp1252"),
+    ],
+)
+def test_a_faulty_setting_is_never_passed_over(workdir, line):
+    with pytest.raises(ConfigError, match=r"Line 2 of \.env does not set [A-Z_]+ in"):
+        read(workdir, {".env": b"A=1\n" + line})
+
+
+def test_other_programs_lines_stop_nothing_and_their_secrets_are_guarded(workdir):
+    lines = [
+        *("OPENAI_API_KEY", 'test -n "${OPENAI_API_KEY:-}" || exit', "source more.sh"),
+        *("set DB_PASSWORD=Tr0ub4dor", '$env:MAIL_TOKEN = "c0rrect-horse"'),
+    ]
+    files = {".env": "\n".join(lines), "../.env": f"AMP_MODEL: x\nAMP_API_KEY={KEY}"}
+    found = read(workdir, {"AGENT.md": generated(), **files})
+    assert found.identity() == SCOUT
+    assert set(found.secrets.values()) == {"Tr0ub4dor", "c0rrect-horse", KEY}
+
+
+def test_a_variable_set_to_itself_is_inherited(workdir, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "made-up")
+    found = read(workdir, {".env": "OPENAI_API_KEY=${OPENAI_API_KEY}"})
+    assert found.settings["OPENAI_API_KEY"] == "made-up"
+
+
+@pytest.mark.parametrize("name", [".env", "AGENT.md"])
+def test_lines_that_powershell_appended_are_not_lost_in_silence(workdir, name):
+    mixed = b"# mine\r\n" + f"AMP_API_KEY={KEY}\r\n".encode("utf-16-le")
+    with pytest.raises(ConfigError, match=f"{name} .* part of it is UTF-16"):
+        read(workdir, {name: mixed})
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [(".env", f"AMP_API_KEY={KEY}"), (".env", "AMP_RUNTIME=codex"), ("SOUL.md", "Be kind.")],
+)
+def test_an_added_txt_is_named_until_the_real_file_is_there(workdir, name, text):
+    with pytest.raises(ConfigError, match=f"no {name}, but there is {name}.txt"):
+        read(workdir, {f"{name}.txt": text})
+    assert read(workdir, {name: ""}).identity() is None
+
+
+def test_another_programs_env_txt_is_left_alone(workdir):
+    assert read(workdir, {".env.txt": "PORT=1"}).identity() is None
+
+
 def test_a_virtual_environment_called_env_is_ignored(workdir):
     (workdir / ".env").mkdir()
     assert read(workdir, {"AGENT.md": generated(key=KEY)}).identity() == SCOUT
@@ -241,7 +311,7 @@ def test_no_role_sends_the_key_to_another_broker(role):
 @given(awkward, st.binary(max_size=30))
 def test_any_text_gives_a_source_or_a_problem_that_hides_keys(text, junk):
     text += junk.decode(errors="replace")
-    for source in (read_agent_file("AGENT.md", text)[0], *parse_env(".env", text)[1]):
+    for source in (read_agent_file("AGENT.md", text)[0], *parse_env(".env", text).sources):
         assert source.broker_url is None or source.broker_url.startswith(("http://", "https://"))
         assert OTHER_KEY not in str(source.problem)
 
@@ -255,5 +325,5 @@ def test_any_text_gives_a_source_or_a_problem_that_hides_keys(text, junk):
 )
 def test_any_key_is_read_in_any_shell_style(start, equals, quoting, newline, digits):
     line = f"{start}AMP_API_KEY{equals}{quoting.format('amk_' + digits)}"
-    _, (source,) = parse_env(".env", newline.join(["# keys", "PORT=1", line, "DEBUG=1"]))
+    (source,) = parse_env(".env", newline.join(["# keys", "PORT=1", line, "DEBUG=1"])).sources
     assert source.api_key == "amk_" + digits

@@ -19,7 +19,7 @@ from amp_cli.team.discord.chores import Chores
 from amp_cli.team.discord.server import Server
 from amp_cli.team.model import Attachment, Channel, Person, Tier
 from amp_cli.team.rules import MAX_ATTACHED_CHARS, MAX_ATTACHMENTS, quoted
-from amp_cli.workdir.textfile import decode
+from amp_cli.workdir.textfile import decode_file
 
 MAX_CATCH_UPS = 4  # at a time, so that a large team keeps near the 50 requests a second allowed
 
@@ -168,7 +168,7 @@ async def _text(file: discord.Attachment) -> str | None:
     if file.size > MAX_ATTACHED_CHARS * _MAX_BYTES_PER_CHAR:
         return _TOO_LONG
     try:
-        return text_of(partial(decode, await file.read(), file.filename))
+        return text_of(partial(decode_file, await file.read(), file.filename))
     except (discord.NotFound, discord.Forbidden):
         return _LOST
     except ConfigError as error:
