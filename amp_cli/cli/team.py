@@ -91,7 +91,6 @@ def say(
     amp team say coordinator "Have Editor shorten this" --attach README.md
     """
     from amp_cli.cli import team_input, team_view
-    from amp_cli.errors import RuntimeFailed
     from amp_cli.team.core import Team
     from amp_cli.team.rules import check_message
 
@@ -106,8 +105,7 @@ def say(
             cursor = here.cursor()
             chain = here.say(name, text, attachments=files)
             team_view.follow(here, runner, chain, cursor, as_json=as_json)
-        if error := here.error(chain):
-            raise RuntimeFailed(error, hint="That turn is not tried again. To go on, say so.")
+        team_view.raise_failures(here.error(chain))
 
 
 @team.command()
@@ -245,13 +243,12 @@ def tool(
         outcome = here.call(name, team_input.arguments(inputs.text("JSON", arguments)), caller)
         output.emit(outcome.result)
         if outcome.chain:
-            from amp_cli.cli.team_view import working
+            from amp_cli.cli.team_view import raise_failures, working
 
             output.use_json(False)  # stdout has had its one object
             with working(here) as runner:
                 runner.wait(outcome.chain)
-            if error := here.error(outcome.chain):
-                output.note(error)
+            raise_failures(here.error(outcome.chain))
 
 
 @team.command()

@@ -50,6 +50,7 @@ class Console:
             if once:
                 for _ in runner.progress():
                     self._feed.catch_up()
+                team_view.raise_failures(*runner.errors())
                 return
             if not has_person():
                 self._screen.note("Running the team. Talk to it with `amp team say`.")

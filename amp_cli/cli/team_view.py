@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from amp_cli.cli import output
 from amp_cli.cli.screen import Screen
 from amp_cli.cli.signals import signals_interrupt
-from amp_cli.errors import Interrupted
+from amp_cli.errors import Interrupted, RuntimeFailed
 from amp_cli.protocol.text import one_line
 from amp_cli.team.core import Team
 from amp_cli.team.history import as_json
@@ -117,6 +117,15 @@ def working(team: Team, **options: Any) -> Iterator["Runner"]:
             yield runner
     except KeyboardInterrupt:
         raise Interrupted("Stopped.", hint=unfinished(team)) from None
+
+
+def raise_failures(*errors: str | None) -> None:
+    """End the command as failed if any of the work that it waited for gave no answer."""
+    if failed := [error for error in errors if error]:
+        count = f"Failures: {len(failed)}. The first: " if len(failed) > 1 else ""
+        raise RuntimeFailed(
+            count + failed[0], hint="amp does not try that turn again. Ask with `amp team say`."
+        )
 
 
 def unfinished(team: Team) -> str:

@@ -235,9 +235,9 @@ class Team:
         """Return the turns that are running, in any process."""
         store = self.store
         with store.reading():
-            running = store.jobs("token > ''")
             return [
-                Composing(store.agent(job.agent), store.channel(job.channel)) for job in running
+                Composing(store.agent(job.agent), store.channel(job.channel))
+                for job in store.running()
             ]
 
     def unfinished(self) -> int:

@@ -104,6 +104,12 @@ class Runner:
         for _ in self.progress(chain, stop, others=others):
             pass
 
+    def errors(self) -> list[str]:
+        """Return `Team.error` for each chain that was this runner's and has one."""
+        query = "SELECT error FROM chains WHERE runner = ? AND error IS NOT NULL ORDER BY id"
+        with self._store.reading():
+            return [error for (error,) in self._store.sql(query, self._id)]
+
     def _is_busy(self, chain: int | None, others: bool) -> bool:
         with self._store.reading():
             left = self._store.jobs("chain = ? LIMIT 1", chain)
@@ -164,7 +170,7 @@ class Runner:
     def _start_work(self) -> None:
         store = self._store
         with store.reading():
-            self._stop_turns(but={job.token for job in store.jobs("token > ''")})
+            self._stop_turns(but={job.token for job in store.running()})
             any_ready = work.ready(store, self._id)
             questions = history.questions(store, self._last_question) if self._reader else []
         for id, request in questions:

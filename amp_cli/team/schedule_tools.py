@@ -30,8 +30,7 @@ class ScheduleCreate(TeamTool):
 
     @classmethod
     def refusal(cls, call: Call) -> str | None:
-        in_group = call.job and call.job.cause == "group"
-        return "schedules do not run in groups" if in_group else super().refusal(call)
+        return "schedules do not run in groups" if call.in_group else super().refusal(call)
 
     def run(self, call: Call) -> Result:
         store = call.store

@@ -254,6 +254,10 @@ class Store:
         """Return the jobs that meet an SQL condition."""
         return [Job(*row) for row in self.sql(f"SELECT * FROM jobs WHERE {where}", *values)]
 
+    def running(self) -> list[Job]:
+        """Return the jobs whose turns are being taken, in any process."""
+        return self.jobs("token > ''")
+
 
 def storable(text: str) -> str:
     """Replace halves of surrogate pairs, which arguments and JSON can hold and SQLite cannot."""

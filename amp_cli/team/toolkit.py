@@ -33,6 +33,11 @@ class Call:
         """Whose name the call's messages appear under."""
         return Author.of(self.agent or self.person)
 
+    @property
+    def in_group(self) -> bool:
+        """Whether the call comes from a turn in a group."""
+        return self.job is not None and self.job.cause == "group"
+
     def chain(self) -> int:
         """Return the chain that new work joins: the turn's, or else a new one."""
         if self.job:

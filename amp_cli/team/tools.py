@@ -288,8 +288,7 @@ class MessageAgent(TeamTool):
 
     @classmethod
     def refusal(cls, call: Call) -> str | None:
-        in_group = call.job and call.job.cause == "group"
-        return "in a group, agents pass the word by @mention" if in_group else None
+        return "in a group, agents pass the word by @mention" if call.in_group else None
 
     def run(self, call: Call) -> Result:
         store, text = call.store, rules.not_blank("text", self.text)

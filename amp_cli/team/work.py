@@ -127,7 +127,7 @@ def finish(store: Store, job: Job, *, reply: str = "", error: str | None = None)
 
 def end_archived(store: Store, but: Job | None) -> None:
     """End the running turns of what was just archived, so that their processes are stopped."""
-    for job in store.jobs("token > ''"):
+    for job in store.running():
         if job != but and _is_archived(store, job):
             finish(store, job)
 

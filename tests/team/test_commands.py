@@ -112,8 +112,24 @@ def test_failures_have_their_exit_statuses(amp, office):
     assert "out of credit" in amp("say", "scout", "scout: fail", status=6).err
     assert "'nobody'" in amp("say", "nobody", "Hi", status=7).err
     assert "not JSON" in amp("tool", "archive", "{name: scout}", status=2).err
+    assert "quotation mark" in amp("tool", "archive", "{“name”: “scout”}", status=2).err
     refusal = json.loads(amp("tool", "archive", '{"name": "coordinator"}', status=7).out)
     assert refusal["code"] == "refused"
+
+
+def test_run_once_does_all_its_work_and_then_fails_if_a_turn_did(amp, office):
+    for text in ("scout: fail", "scout: fail", "scout: say Fine."):
+        office.team.say("scout", text)
+    printed = amp("run", "--once", status=6)
+    assert "Fine." in printed.out
+    assert "Failures: 2" in printed.err and "out of credit" in printed.err
+    office.team.say("coordinator", "coordinator: ask scout\nscout: fail")
+    assert "out of credit" in amp("run", "--once").out  # the coordinator was told, and went on
+
+
+def test_a_tool_call_whose_work_fails_prints_its_result_and_fails(amp, office):
+    printed = amp("tool", "message_agent", '{"to": "scout", "text": "scout: fail"}', status=6)
+    assert json.loads(printed.out)["to"] == "scout" and "out of credit" in printed.err
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
