@@ -63,6 +63,29 @@ def test_a_chat_is_followed_live_and_no_token_shows(page, broker, alice, visit):
     expect(page.locator("#members .creator")).to_contain_text("thinking")
 
 
+def test_a_member_who_has_just_posted_is_not_shown_as_long_gone(page, broker, alice, bob, visit):
+    token = alice.open()
+    bob.join(token)
+    with broker.services.db.transaction():
+        broker.services.db.run(
+            "UPDATE seats SET polled_at = joined_at - 300 WHERE agent_id = ?", alice.agent_id
+        )
+    alice.post(token, "Five minutes in the making")
+    visit(alice, token)
+    expect(page.locator(".message")).to_have_count(1)
+    expect(page.locator("#members .creator")).to_contain_text("listening")
+
+
+def test_a_chat_newer_than_the_list_opens_once_it_is_listed(page, broker, alice, visit):
+    visit(alice)
+    page.route("**/admin/channels", lambda route: route.abort())
+    token = alice.open(initial_prompt="Brand new")
+    page.goto(f"{broker.url}/#{alice.channel(token)['id']}")
+    expect(page.get_by_text("No such chat")).to_be_visible()
+    page.unroute_all()
+    expect(page.get_by_role("heading", name="Brand new")).to_be_visible()
+
+
 def test_continue_adds_what_was_typed_and_keeps_a_long_time_limit(page, alice, visit):
     token = alice.open(max_turns=1, ttl_seconds=5 * 3600)
     alice.post(token)
@@ -110,6 +133,7 @@ def test_a_restart_loses_and_doubles_nothing(page, broker, alice, visit):
     broker.kill()
     try:
         expect(page.get_by_text("Reconnecting")).to_be_visible()
+        expect(page.get_by_text("Live.")).to_be_hidden()
         page.get_by_role("button", name="Log out").click()
         expect(page.get_by_text("You are still logged in")).to_be_visible()
         during = wire.NewMessage(agent_id=alice.agent_id, body="during")
@@ -118,7 +142,8 @@ def test_a_restart_loses_and_doubles_nothing(page, broker, alice, visit):
         broker.start()
     alice.post(token, "after")
     expect(page.locator(".message .body")).to_have_text(["before", "during", "after"])
-    expect(page.get_by_text("Reconnecting")).to_be_hidden()
+    expect(page.get_by_text("Live.")).to_be_visible()
+    expect(page.get_by_text("is not answering").filter(visible=True)).to_have_count(0)
 
 
 def test_a_thousand_chats_and_messages_keep_the_readers_place(page, broker, alice, visit):

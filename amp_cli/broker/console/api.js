@@ -30,7 +30,7 @@ async function call(path, { signal, ...options }) {
     answer = await response.json();
   } catch {
     signal?.throwIfAborted();
-    throw new Failure(0, "The broker is not answering. Try again in a moment.");
+    throw new Failure(0, "The broker did not answer. Try again.");
   }
   const skew = Date.parse(response.headers.get("date")) - Date.now();
   skewMs = Math.abs(skew) > DATE_HEADER_ERROR_MS ? skew : 0;

@@ -54,13 +54,15 @@ function drawHead(channel, last) {
 }
 
 function presence(channel, member, last) {
-  const polled = member.last_polled_at;
-  const silence = polled ? say.secondsSince(polled) : Infinity;
-  const speaks = last ? last.from_agent !== member.agent_address : member.role === "creator";
+  const spoke = last?.from_agent === member.agent_address;
+  // A post wakes this page before its sender polls again, so it counts as a sign of life.
+  const seen = [member.last_polled_at, spoke && last.created_at].filter(Boolean).sort().at(-1);
+  const silence = seen ? say.secondsSince(seen) : Infinity;
+  const speaks = last ? !spoke : member.role === "creator";
   const composing = channel.status === "open" && speaks && member.read_seq >= channel.turn_count;
   if (composing && silence < THINKS_AT_MOST_SECONDS) return el("span.here", "thinking");
   if (silence < GONE_AFTER_SECONDS) return el("span.here", "listening");
-  return el("span", `last seen ${say.ago(polled ?? member.joined_at)}`);
+  return el("span", `last seen ${say.ago(seen ?? member.joined_at)}`);
 }
 
 function state(channel) {

@@ -82,6 +82,7 @@ async function run() {
   for (;;) {
     await sleep(REFRESH_MS + REFRESH_MS_PER_CHANNEL * channels.size);
     await refresh();
+    if (!$("missing").hidden && channels.has(place())) route(); // it was newer than the list
   }
 }
 
