@@ -84,6 +84,11 @@ def serve(
             f"The broker is running on {_describe(db)}, with its console at that URL.\n"
             f"Add an agent: amp broker add-agent NAME --owner YOU{_same_db(db)}"
         )
+        if not (private or public_url) and is_loopback(url):
+            output.note(
+                "New workdirs and their invite links will name that URL, which no other machine "
+                "can reach. Give --public-url."
+            )
         if not (private or encrypted):
             output.note(
                 "Keys and messages will cross the network unencrypted. "

@@ -9,6 +9,7 @@ from contextlib import closing
 
 import pytest
 
+from amp_cli.broker.server import process
 from amp_cli.cli.app import run
 from amp_cli.workdir.identity import read_workdir
 from tests.broker.support import Agent, ok, scratch_database
@@ -82,7 +83,9 @@ def test_the_workdir_keeps_its_key_private(amp, workdir):
         ("add-agent x --owner maria --db password=hunter2", "postgresql://"),
         ("agents --db scout/AGENT.md", "not a database"),
         ("serve --tls-key key.pem", "--tls-cert"),
-        ("serve --port 0 --tls-cert missing.pem", "TLS certificate"),
+        ("serve --port 0 --tls-cert missing.pem", "missing.pem"),
+        ("serve --port 0 --tls-cert scout/AGENT.md --tls-key missing.pem", "missing.pem"),
+        ("serve --port 0 --tls-cert scout/AGENT.md", "not PEM"),
         ("serve --port 0 --public-url https://broker.example/amp", "has a path"),
     ],
 )
@@ -95,6 +98,20 @@ def test_mistakes_are_explained_and_change_nothing(amp, workdir, words, cause):
     assert cause in said
     assert "hunter2" not in said
     assert (amp("agents"), sorted(workdir.rglob("*"))) == before
+
+
+@pytest.mark.parametrize(
+    ("words", "warned"),
+    [
+        ("--host 0.0.0.0", True),
+        ("--host ::", True),
+        ("--host 0.0.0.0 --public-url https://broker.example", False),
+        ("", False),
+    ],
+)
+def test_a_host_hears_when_invite_links_would_name_loopback(amp, monkeypatch, words, warned):
+    monkeypatch.setattr(process, "serve", lambda db, where, ready: ready("http://127.0.0.1:9880"))
+    assert ("--public-url" in amp("serve", *words.split())[1]) == warned
 
 
 def test_a_port_in_use(amp):

@@ -3,7 +3,6 @@
 import gc
 import logging
 import socket
-import ssl
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -91,12 +90,17 @@ def _configure(app: BrokerApp, where: Listening) -> uvicorn.Config:
         timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
     )
     try:
+        for path in filter(None, (where.tls_cert, where.tls_key)):
+            path.open("rb").close()  # OpenSSL would not say which file it cannot read
         config.load()
     except OSError as error:
-        reason = "they are not a matching pair" if isinstance(error, ssl.SSLError) else None
+        reason = "the key is missing, locked or another certificate's, or a file is not PEM"
+        if error.filename:
+            reason = f"{error.filename}: {error.strerror}"
         raise ConfigError(
-            f"Cannot load the TLS certificate and key: {reason or error.strerror}.",
-            hint="Give --tls-cert the certificate chain and --tls-key its key, as PEM files.",
+            f"Cannot load the TLS certificate and key: {reason}.",
+            hint="Give --tls-cert the certificate chain and --tls-key its key, "
+            "as PEM files with no pass phrase.",
         ) from error
     return config
 
