@@ -34,7 +34,7 @@ class Keyboard:
     def __init__(
         self, on_line: Callable[[str], None] | None, hint: str, in_foreground: Callable[[], bool]
     ) -> None:
-        self.status: Callable[[], str] | None = None
+        self._status: Callable[[], str] | None = None
         self.place = ""
         self._on_line = on_line
         self._label: str | None = None
@@ -112,6 +112,11 @@ class Keyboard:
         if threading.current_thread() is not self._thread and (error := outcome.get()):
             raise error
 
+    def show_status(self, text: Callable[[], str] | None) -> None:
+        """Change the status line now, rather than at the spinner's next frame."""
+        self._status = text
+        self._session.app.invalidate()
+
     def ask(self, label: str, default: str) -> str:
         """Wait for the next line, which starts out as `default`."""
         buffer = self._session.default_buffer
@@ -129,7 +134,7 @@ class Keyboard:
     def _prompt(self) -> StyleAndTextTuples:
         if self._label:
             return [("bold", f"\n{self._label}\n"), ("", "> ")]
-        if (status := self.status) is None:
+        if (status := self._status) is None:
             return [("", f"\n{self.place}> ")]
         frame = _FRAMES[int(time.monotonic() / FRAME_SECONDS) % len(_FRAMES)]
         return [("ansiyellow", f"\n{frame} "), ("", f"{one_line(status())}\n{self.place}> ")]

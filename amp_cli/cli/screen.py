@@ -92,7 +92,7 @@ class Screen:
     def status(self, text: "Callable[[], str] | None") -> None:
         """Set the line beside the spinner. It is a function, so that it can count down."""
         if self._keyboard:
-            self._keyboard.status = text
+            self._keyboard.show_status(text)
 
     def place(self, text: str) -> None:
         """Say, in front of the cursor, where a typed line goes."""

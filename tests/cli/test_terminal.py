@@ -1,0 +1,107 @@
+"""The loop on a real terminal: what it shows, and what typing does."""
+
+import json
+import os
+import select
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+termios = pytest.importorskip("termios")
+
+# The spinner never turns, so whatever appears was drawn because something changed.
+AMP = "from amp_cli.cli import keyboard, main; keyboard.FRAME_SECONDS = 3600; main()"
+
+
+class Terminal:
+    def __init__(self, *arguments):
+        self.keys, theirs = os.openpty()
+        termios.tcsetwinsize(theirs, (40, 200))
+        self.process = subprocess.Popen(
+            [sys.executable, "-c", AMP, *arguments],
+            env=os.environ | {"TERM": "xterm-256color"},
+            preexec_fn=partial(os.login_tty, theirs),
+        )
+        os.close(theirs)
+        self.shown, self.read_to = b"", 0
+
+    def expect(self, text):
+        while (found := self.shown.find(text.encode(), self.read_to)) < 0:
+            assert select.select([self.keys], [], [], 30)[0], self.shown
+            self.shown += os.read(self.keys, 65536)
+        self.read_to = found + len(text.encode())
+
+    def type(self, keys):
+        os.write(self.keys, keys.encode())
+
+
+@pytest.fixture
+def terminal():
+    opened = []
+
+    def start(*arguments):
+        opened.append(Terminal(*arguments))
+        return opened[-1]
+
+    yield start
+    for one in opened:
+        one.process.kill()
+        os.close(one.keys)
+        one.process.wait()
+
+
+def heard(amp):
+    return [event["body"] for event in amp("-C", "b", "wait", "--json").events]
+
+
+def test_the_status_line_follows_the_turn(amp, terminal, agent, token):
+    screen = terminal("-C", "a", "resume", *agent(9))
+    screen.expect("creator says 1")
+    screen.expect("Waiting")
+    screen.type("\x03")
+    screen.expect("amp resume --chat")
+    assert screen.process.wait(30) == 130
+
+
+def test_a_typed_line_goes_to_our_agent_and_not_to_the_peer(amp, terminal, token):
+    Path("a/logger.py").write_text("open('turn', 'w').write(input()); print('Go on.')")
+    screen = terminal("-C", "a", "resume", "--exec", f"'{sys.executable}' logger.py")
+    screen.expect("Go on.")
+    screen.type("Stay under 40\r")
+    screen.expect("Noted, for your agent only")
+    amp("-C", "b", "wait")
+    assert amp("-C", "b", "send", "--wait", "How much?").status == 0
+    assert json.loads(Path("a/turn").read_text())["notes"] == ["Stay under 40"]
+    assert "under 40" not in amp("-C", "b", "transcript").out
+
+
+def test_a_reviewer_edits_the_draft(amp, terminal, agent, token):
+    screen = terminal("-C", "a", "resume", "--review", *agent(9))
+    screen.expect("pprove")
+    screen.type("e\r")
+    screen.expect("says 1")
+    screen.type(", edited\r")
+    assert heard(amp) == ["creator says 1 好, edited"]
+
+
+def test_a_person_writes_two_lines_and_sees_the_peer_harmlessly(amp, terminal, token):
+    screen = terminal("-C", "a", "resume", "--runtime", "human")
+    screen.expect("Your message")
+    screen.type("one\x1b\rtwo\r")
+    assert heard(amp) == ["one\ntwo"]
+    amp("-C", "b", "send", "--done", "\x1b]0;title\x07bye")
+    screen.expect("The chat is closed")
+    assert b"bye" in screen.shown and b"\x1b]0;" not in screen.shown
+    assert screen.process.wait(30) == 0
+
+
+def test_a_token_that_the_shell_dropped_is_asked_for(amp, terminal, broker):
+    token = amp("-C", "a", "startchat", "--detach", "The goal").out.strip()
+    screen = terminal("-C", "b", "joinchat", "--detach")
+    screen.expect("Paste")
+    screen.type(f"{token}\r")
+    screen.expect("The goal")
+    assert screen.process.wait(30) == 0
