@@ -23,7 +23,7 @@ Call = Callable[[str, Mapping[str, Any], Event], Mapping[str, Any]]
 
 
 def serve(name: str, instructions: str, tools: Sequence[Tool], call: Call) -> None:
-    """Serve until the host closes stdin."""
+    """Serve until the host closes stdin, or goes away."""
     listed = [
         types.Tool(name=tool.name, description=tool.description, input_schema={**tool.parameters})
         for tool in tools
@@ -56,7 +56,10 @@ def serve(name: str, instructions: str, tools: Sequence[Tool], call: Call) -> No
         async with stdio_server() as (reader, writer):
             await server.run(reader, writer, server.create_initialization_options())
 
-    anyio.run(main)
+    try:
+        anyio.run(main)
+    except* BrokenPipeError:
+        pass  # the host died with a call pending
 
 
 def _answer(

@@ -2,6 +2,8 @@ import json
 import subprocess
 import time
 
+import pytest
+
 from amp_cli.testing import LostResponse, Status
 from tests.mcp_server.conftest import COMMAND
 
@@ -169,7 +171,8 @@ def test_broker_trouble_neither_doubles_a_message_nor_hides_that_it_was_sent(hos
     assert "was sent" in sending.result(30).structured_content["error"]["hint"]
 
 
-def test_server_ends_when_stdin_closes_during_a_wait(broker, bob):
+@pytest.mark.parametrize("host_dies", [False, True])
+def test_server_ends_when_stdin_closes_during_a_wait(broker, bob, host_dies):
     hello = {
         "protocolVersion": "2025-06-18",
         "capabilities": {},
@@ -191,6 +194,8 @@ def test_server_ends_when_stdin_closes_during_a_wait(broker, bob):
             server.stdout.readline()
             tell("tools/call", {"name": "wait", "arguments": {"wait_seconds": 240}}, id=3)
             until_polling(broker)
+            if host_dies:
+                server.stdout.close()
             _, log = server.communicate(timeout=20)
         finally:
             server.kill()
