@@ -7,7 +7,6 @@ from pathlib import Path
 from amp_cli.cli.screen import Screen, decode_input, has_person
 from amp_cli.errors import TooLarge, UsageError
 from amp_cli.protocol.token import MAX_PASTE_CHARS, holds_token
-from amp_cli.protocol.wire import MAX_BODY_BYTES
 from amp_cli.workdir.textfile import MAX_FILE_BYTES, read_text
 
 _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
@@ -25,7 +24,7 @@ def text(what: str, argument: str | None, file: Path | None = None) -> str:
         raise UsageError(f"The {what} is missing.", hint="Give it in quotes, or pipe it in.")
     data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
-        raise TooLarge(f"The {what} is far over {MAX_BODY_BYTES:,} bytes.", hint="Shorten it.")
+        raise TooLarge(f"The {what} is over {MAX_FILE_BYTES:,} bytes.", hint="Shorten it.")
     return decode_input(data)
 
 
