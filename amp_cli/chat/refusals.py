@@ -1,5 +1,6 @@
 """What each of a broker's error answers means, and whether trying again can help."""
 
+import re
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
@@ -19,6 +20,8 @@ from amp_cli.errors import (
 )
 from amp_cli.protocol.text import one_line
 from amp_cli.protocol.token import hide_tokens
+
+_CAP = re.compile(r"(max_turns|ttl_seconds) must be from 1 to (\d{1,12}) on this broker")
 
 
 class Trouble(Unreachable):
@@ -71,6 +74,12 @@ def explain(url: str, response: httpx.Response, content: bytes, now: datetime) -
             may_have_landed=status != 429,
             status=status,
             retry_after_seconds=_retry_after(response.headers.get("Retry-After", ""), now),
+        )
+    if status == 422 and (cap := _CAP.fullmatch(detail)):
+        flag, unit = ("--max-turns", "turns") if cap[1] == "max_turns" else ("--ttl", "seconds")
+        return BrokerError(
+            f"This broker allows a chat from 1 to {int(cap[2]):,} {unit}.",
+            hint=f"Give {flag} a value in that range. A human can Continue a chat past it.",
         )
     if 300 <= status < 400:
         target = hide_tokens(one_line(response.headers.get("Location", "").partition("?")[0]))

@@ -40,7 +40,7 @@ def _locale() -> str:
 def paused(channel: Channel) -> str:
     """Say why a channel is paused."""
     reasons = {
-        "max_turns": f"it reached its cap of {channel.max_turns} turns",
+        "max_turns": f"it reached its cap of {channel.max_turns} turn{'s' * (channel.max_turns > 1)}",
         "ttl": "it reached its time limit",
     }
     return f"The chat is paused: {reasons.get(channel.close_reason or '', 'the broker paused it')}."

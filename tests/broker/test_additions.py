@@ -194,6 +194,11 @@ def test_notices_reach_only_their_owner(broker, alice, bob):
     assert ok(broker.operator(bob).get("/admin/notices")) == []
 
 
+def test_a_username_may_be_typed_with_capitals(broker, http, alice):
+    login = {"username": f"{alice.owner.upper()} ", "password": broker.password(alice)}
+    assert ok(http.post("/users/login", json=login))["user"]["username"] == alice.owner
+
+
 def test_logging_out_ends_the_session(broker, alice):
     operator = broker.operator(alice)
     assert "Max-Age=0" in operator.call("POST", "/users/logout").headers["set-cookie"]

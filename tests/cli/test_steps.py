@@ -135,3 +135,11 @@ def test_a_folder_that_cannot_hold_state_opens_no_channel(amp, broker):
 def test_a_number_out_of_range_is_a_usage_error(amp, token, value):
     ran = amp("-C", "a", "wait", "--timeout", value)
     assert (ran.status, "Invalid value for '--timeout'" in ran.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("flag", "value", "cap"), [("--max-turns", "5000", "2,000 turns"), ("--ttl", "30d", "604,800")]
+)
+def test_a_limit_over_the_brokers_cap_names_the_flag(amp, flag, value, cap):
+    ran = amp("startchat", "--detach", flag, value, "The goal")
+    assert ran.status == 5 and cap in ran.err and flag in ran.err

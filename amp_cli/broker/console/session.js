@@ -19,9 +19,8 @@ function askForPassword() {
   form.elements.username.focus();
   return new Promise((resolve) => {
     onSubmit(form, async ({ username, password }) => {
-      const name = username.value.trim().toLowerCase();
       password.select();
-      await post("/users/login", { username: name, password: password.value });
+      await post("/users/login", { username: username.value, password: password.value });
       resolve(await get("/users/me").catch(explainLostCookie));
       $("login").remove();
     });

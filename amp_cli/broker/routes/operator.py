@@ -65,8 +65,9 @@ def _cookie(request: Request, token: str, seconds: int) -> tuple[str, str]:
 def log_in(broker: Services, request: Request) -> Response:
     _refuse_other_sites(request)
     login = request.fields(_Login)
-    token = broker.accounts.log_in(login.username, login.password, request.client)
-    user = views.user(broker.accounts.owner(login.username))
+    name = login.username.strip().lower()  # as every owner's is, whatever a phone made of it
+    token = broker.accounts.log_in(name, login.password, request.client)
+    user = views.user(broker.accounts.owner(name))
     return reply({"token": token, "user": user}, _cookie(request, token, limits.SESSION_SECONDS))
 
 
