@@ -50,9 +50,6 @@ def examine(path: Path, transport: httpx.BaseTransport | None = None) -> Iterato
         yield _failure("identity", error)
     else:
         yield from _account(workdir, transport)
-        if "\ufffd" in workdir.profile:
-            detail = "Some of its text is not UTF-8, and would reach the model garbled."
-            yield Finding("profile", "warn", detail, "Save AGENT.md or SOUL.md as UTF-8.")
         yield _runtime(workdir)
         yield from list(_exposures(workdir)) or [Finding("files", "ok", "No key is exposed.")]
     yield _command()

@@ -164,10 +164,7 @@ def _split_generated(text: str) -> tuple[str, str]:
     for part in re.split(r"\n(?=###? )", text):
         title = part.partition("\n")[0]
         if title.startswith("## "):
-            # In a legacy encoding the Chinese title is unreadable, and only the text tells.
-            garbled = "\ufffd" in title and not _has_title(title, _PROMPT_TITLES)
-            is_protocol = garbled and "Mail Broker" in part
-            in_generated = is_protocol or _has_title(title, _GENERATED_TITLES)
+            in_generated = _has_title(title, _GENERATED_TITLES)
         is_sample = "```" in part and _has_title(part, ("x-api-key", "/messages/", "/agents"))
         if in_generated and (title.startswith("## ") or is_sample):
             generated.append(part)

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from amp_cli.errors import ConfigError
+from amp_cli.protocol.urls import is_loopback
 from amp_cli.workdir.agentfile import read_agent_file
 from amp_cli.workdir.envfile import (
     KEY_VARIABLES,
@@ -22,7 +23,6 @@ from amp_cli.workdir.envfile import (
 )
 from amp_cli.workdir.source import KEY_PREFIX, KEY_SHAPE, Source, is_broker_key, make_source
 from amp_cli.workdir.textfile import read_text
-from amp_cli.workdir.urls import is_loopback
 
 ENV_FILE = ".env"
 PARENT_ENV_FILE = "../.env"
@@ -231,7 +231,8 @@ class _Reader:
             return None
         if os.path.isdir(file):  # noqa: PTH112 (a virtual environment is often called .env)
             return None
-        return read_text(file, errors="replace")  # the values are ASCII in any legacy encoding
+        # Prose goes to a model. The values in other files are ASCII in any legacy encoding.
+        return read_text(file, errors="strict" if file.suffix.lower() == ".md" else "replace")
 
     def _refuse_misnamed(self, name: str) -> None:
         """Notepad adds .txt and Explorer hides it, so the owner sees the right name."""

@@ -2,6 +2,7 @@
 
 import json
 import unicodedata
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,12 +28,13 @@ def decode(data: bytes, name: str, *, errors: str = "strict", encoding: str | No
 
 def decode_file(data: bytes, name: str, *, errors: str = "strict") -> str:
     """Decode a file's content, and refuse one that is not text throughout."""
-    try:
-        if "\0" not in (text := decode(data, name, errors=errors)):
+    if b"\0" not in data:
+        return decode(data, name, errors=errors)
+    # A line in UTF-8 that was added to UTF-16 would decode too, as other characters.
+    ends_in_utf8 = data.endswith(b"\n") and not data.endswith(b"\0\n")
+    with suppress(ConfigError):
+        if not ends_in_utf8 and "\0" not in (text := decode(data, name, errors=errors)):
             return text
-    except ConfigError:
-        if b"\0" not in data:
-            raise
     raise NotText(
         f"{name} is not text, or only part of it is UTF-16, as after PowerShell's `>>`.",
         hint="Use a text file, and save all of it as UTF-8.",

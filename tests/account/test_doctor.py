@@ -75,11 +75,10 @@ def test_trouble_with_the_broker_is_told_apart(doctor, agent, broker, fault, cau
     assert status == 5 and cause in said
 
 
-def test_a_stale_address_and_garbled_prose_only_warn(doctor, agent, workdir):
+def test_a_stale_address_only_warns(doctor, agent, workdir):
     page = (workdir / "AGENT.md").read_text().replace(agent.address, "old@name.example")
-    (workdir / "AGENT.md").write_bytes(f"{page}\nRésumé".encode("cp1252"))
+    (workdir / "AGENT.md").write_text(page)
     assert doctor("address")[0] == 0 and agent.address in doctor("address")[1]
-    assert "UTF-8" in doctor("profile")[1]
 
 
 def test_an_exposed_key_fails_until_each_fix_is_made(doctor, agent, workdir):

@@ -75,7 +75,7 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "gb18030"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_every_layout_gives_the_same_identity(workdir, layout, encoding, newline):
     saved = {
@@ -262,8 +262,9 @@ def test_a_variable_set_to_itself_is_inherited(workdir, monkeypatch):
 
 
 @pytest.mark.parametrize("name", [".env", "AGENT.md"])
-def test_lines_that_powershell_appended_are_not_lost_in_silence(workdir, name):
-    mixed = b"# mine\r\n" + f"AMP_API_KEY={KEY}\r\n".encode("utf-16-le")
+@pytest.mark.parametrize(("first", "then"), [("utf-8", "utf-16-le"), ("utf-16", "utf-8")])
+def test_lines_that_another_shell_appended_are_not_lost_in_silence(workdir, name, first, then):
+    mixed = "# mine\r\n".encode(first) + f"AMP_API_KEY={KEY}\r\n".encode(then)
     with pytest.raises(ConfigError, match=f"{name} .* part of it is UTF-16"):
         read(workdir, {name: mixed})
 
@@ -280,6 +281,14 @@ def test_an_added_txt_is_named_until_the_real_file_is_there(workdir, name, text)
 
 def test_another_programs_env_txt_is_left_alone(workdir):
     assert read(workdir, {".env.txt": "PORT=1"}).identity() is None
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "gb18030"])
+def test_a_legacy_encoding_is_refused_only_where_a_model_would_read_it(workdir, encoding):
+    files = {"AGENT.md": generated(), ".env": f"# clé\nAMP_API_KEY={KEY}".encode(encoding)}
+    assert read(workdir, files).identity() == SCOUT
+    with pytest.raises(ConfigError, match=r"AGENT\.md is not valid utf-8"):
+        read(workdir, {"AGENT.md": "Résumé".encode(encoding)})
 
 
 def test_a_virtual_environment_called_env_is_ignored(workdir):
