@@ -24,7 +24,7 @@ from amp_cli.chat.refusals import Trouble, explain
 from amp_cli.clock import Clock
 from amp_cli.errors import BrokerError, ConfigError, Interrupted, Unreachable
 from amp_cli.protocol.text import one_line
-from amp_cli.workdir.urls import is_loopback, parse_broker_url
+from amp_cli.protocol.urls import is_loopback, parse_broker_url
 
 T = TypeVar("T")
 

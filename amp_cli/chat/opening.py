@@ -20,10 +20,10 @@ from amp_cli.chat.refusals import NotAMember
 from amp_cli.chat.settings import check_settings
 from amp_cli.errors import BadToken, BrokerError, ChannelFull, UsageError
 from amp_cli.protocol.token import parse_invite
+from amp_cli.protocol.urls import parse_broker_url
 from amp_cli.protocol.wire import Channel, Member, NewChannel
 from amp_cli.workdir.chats import ChatStore, SavedChat, Seat, Settings
 from amp_cli.workdir.identity import read_workdir
-from amp_cli.workdir.urls import parse_broker_url
 
 
 def start(

@@ -39,10 +39,8 @@ def _locale() -> str:
 
 def paused(channel: Channel) -> str:
     """Say why a channel is paused."""
-    reasons = {
-        "max_turns": f"it reached its cap of {channel.max_turns} turn{'s' * (channel.max_turns > 1)}",
-        "ttl": "it reached its time limit",
-    }
+    cap = "1 turn" if channel.max_turns == 1 else f"{channel.max_turns} turns"
+    reasons = {"max_turns": f"it reached its cap of {cap}", "ttl": "it reached its time limit"}
     return f"The chat is paused: {reasons.get(channel.close_reason or '', 'the broker paused it')}."
 
 

@@ -122,13 +122,15 @@ class _Amp(TyperGroup):
 
 
 def _enter(folder: Path | None) -> None:
-    if folder is not None:
-        try:
+    try:
+        if folder is not None:
             os.chdir(folder.expanduser())
-        except OSError as error:
-            raise UsageError(
-                f"Cannot work in {folder}: {error.strerror}.", hint="Give -C a folder that exists."
-            ) from error
+        Path.cwd()  # fails if the folder was deleted under the shell
+    except OSError as error:
+        raise UsageError(
+            f"Cannot work in {folder or 'the current folder'}: {error.strerror}.",
+            hint="Go to a folder that exists, or name one with -C.",
+        ) from error
 
 
 def _show_version(asked: bool) -> None:

@@ -67,7 +67,7 @@ def serve(
     amp broker serve --public-url https://broker.example    # behind a reverse proxy
     """
     from amp_cli.broker.server import process
-    from amp_cli.workdir.urls import is_loopback
+    from amp_cli.protocol.urls import is_loopback
 
     if tls_key and not tls_cert:
         raise UsageError("--tls-key was given alone.", hint="Give --tls-cert too.")
@@ -128,7 +128,7 @@ def add_agent(
 
     from amp_cli.broker import identity
     from amp_cli.broker.store import served_url
-    from amp_cli.workdir.urls import parse_broker_url
+    from amp_cli.protocol.urls import parse_broker_url
 
     url = url and parse_broker_url(url, "--url")
     folder = (folder or Path(name)).expanduser()
@@ -205,7 +205,7 @@ def password(owner: Annotated[str, typer.Argument(metavar="OWNER")], db: Db = No
 
 
 def _root_url(text: str, flag: str) -> str:
-    from amp_cli.workdir.urls import parse_broker_url
+    from amp_cli.protocol.urls import parse_broker_url
 
     url = parse_broker_url(text, flag)
     if url.count("/") > 2:

@@ -6,8 +6,8 @@ from typing import ClassVar
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
-from rich.console import Console, ConsoleOptions, RenderResult
-from rich.markdown import CodeBlock, Markdown, MarkdownElement
+from rich.console import Console, ConsoleOptions, JustifyMethod, RenderResult
+from rich.markdown import CodeBlock, Heading, Markdown, MarkdownElement
 from rich.segment import Segment, Segments
 from rich.style import Style
 from rich.syntax import Syntax
@@ -34,9 +34,14 @@ class _LabelledCode(CodeBlock):
         yield Syntax(code, lexer, theme=self.theme, word_wrap=True, padding=(0, 0, 0, 2))
 
 
+class _LeftHeading(Heading):
+    LEVEL_ALIGN: ClassVar[dict[str, JustifyMethod]] = {}
+
+
 class _Message(Markdown):
     elements: ClassVar[dict[str, type[MarkdownElement]]] = {
         **Markdown.elements,
+        "heading_open": _LeftHeading,
         "fence": _LabelledCode,
         "code_block": _LabelledCode,
     }

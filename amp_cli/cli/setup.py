@@ -112,7 +112,7 @@ def ask(label: str, default: str | None = None) -> str:
 def ask_broker() -> str:
     """Ask for the broker's URL, if there is someone to ask."""
     from amp_cli.cli.screen import has_person
-    from amp_cli.workdir.urls import parse_broker_url
+    from amp_cli.protocol.urls import parse_broker_url
 
     if not has_person():
         raise UsageError("No broker is named here.", hint="Give its URL with --broker.")

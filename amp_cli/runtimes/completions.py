@@ -1,6 +1,5 @@
 """A client for the Chat Completions API: bounded in time and size, and stoppable."""
 
-import ipaddress
 import json
 import time
 from collections.abc import Mapping
@@ -14,6 +13,7 @@ import msgspec
 import tenacity
 
 from amp_cli.errors import ConfigError, RuntimeFailed
+from amp_cli.protocol.urls import is_loopback
 from amp_cli.runtimes import process
 from amp_cli.runtimes.base import Host, RuntimeSpec
 from amp_cli.runtimes.guard import check_stop
@@ -84,7 +84,7 @@ class Endpoint:
         try:
             # A transport of our own keeps proxies out, and for plain HTTP loads no certificates.
             direct = (
-                httpx.HTTPTransport(verify=url.scheme == "https") if _is_loopback(url) else None
+                httpx.HTTPTransport(verify=url.scheme == "https") if is_loopback(str(url)) else None
             )
             self._client = httpx.Client(
                 headers={"Authorization": f"Bearer {key}"} if key else {},
@@ -207,10 +207,3 @@ def _url(settings: Mapping[str, str]) -> httpx.URL:
         "OPENAI_BASE_URL is not an http or https URL.",
         hint="Write it in full, such as http://localhost:11434/v1.",
     )
-
-
-def _is_loopback(url: httpx.URL) -> bool:
-    try:
-        return ipaddress.ip_address(url.host).is_loopback
-    except ValueError:
-        return url.host == "localhost"

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from amp_cli.errors import ConfigError
-from amp_cli.workdir.urls import parse_broker_url
+from amp_cli.protocol.urls import parse_broker_url
 
 KEY_PREFIX = "amk_"
 KEY_SHAPE = r"amk_[0-9A-Za-z]{32,}"

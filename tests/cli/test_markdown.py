@@ -12,6 +12,10 @@ def test_markdown_is_rendered_behind_a_bar():
     assert [line.rstrip() for line in lines] == ["│ bold", "│ next", "│", "│  • item"]
 
 
+def test_a_heading_stands_by_the_bar():
+    assert "│ Plan" in shown("# Plan")
+
+
 @pytest.mark.parametrize(
     "body",
     [

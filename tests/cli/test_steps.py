@@ -1,5 +1,6 @@
 """The one-step commands, as a script sees them."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -143,3 +144,12 @@ def test_a_number_out_of_range_is_a_usage_error(amp, token, value):
 def test_a_limit_over_the_brokers_cap_names_the_flag(amp, flag, value, cap):
     ran = amp("startchat", "--detach", flag, value, "The goal")
     assert ran.status == 5 and cap in ran.err and flag in ran.err
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows keeps a folder that is in use")
+def test_a_deleted_current_folder_is_named(amp, workdir):
+    (workdir / "gone").mkdir()
+    os.chdir("gone")
+    (workdir / "gone").rmdir()
+    ran = amp("chats")
+    assert ran.status == 2 and "the current folder" in ran.err
