@@ -88,7 +88,7 @@ def _fill(served: Served, agent: Agent, messages: int) -> None:
             new = ChannelState(*known, "open", 10, 0, now, now, None, None, seats)
             store.add(new)
             for seq in range(1, DEFAULT_MAX_TURNS + 1):
-                store.add_turn(new.id, Turn(seq, 0, BODY, now), uuid4().hex, answer)
+                store.add_turn(new, Turn(seq, 0, BODY, now), uuid4().hex, answer)
             store.save(new, ChannelState(*known, "closed", 10, 10, now, now, now, "done", seats))
     served.services.db.run("PRAGMA wal_checkpoint(TRUNCATE)")
 

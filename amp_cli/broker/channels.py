@@ -86,9 +86,7 @@ class Channels:
         with self._db.transaction():
             self._db.lock(token)
             channel, seat = self.as_member(agent, token)
-            if key is not None and (
-                first := self.store.first_answer(channel.id, seat.position, key)
-            ):
+            if key is not None and (first := self.store.first_answer(channel, seat.position, key)):
                 return first
             now = self.now()
             after = rules.after_post(channel, new.answers_seq)
@@ -98,7 +96,7 @@ class Channels:
             answer = wire.Posted(
                 seq=seq, status=after.status, turn_count=seq, max_turns=after.max_turns
             )
-            self.store.add_turn(channel.id, Turn(seq, seat.position, new.body, now), key, answer)
+            self.store.add_turn(channel, Turn(seq, seat.position, new.body, now), key, answer)
             self._save(channel, after)
         return answer
 

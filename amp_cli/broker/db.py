@@ -18,6 +18,8 @@ Row = tuple[Any, ...]
 Listener = Callable[[str | None], None]
 """Told the id of a channel that changed, or None when any may have. Called from any thread."""
 
+CACHE_KIB = 32 * 1024  # SQLite's own 2 MiB cannot hold the busy part of a large database
+
 # Another URL, a mistyped one or libpq's `name=value` form. As a path, it would put a password in
 # the name of a new file.
 _NOT_A_PATH = re.compile(r"://|^postgres(ql)?:|(^|\s)(host|dbname|user|password|service)\s*=")
@@ -71,6 +73,7 @@ class Sqlite(Database):
         self._mutex = RLock()
         self._announced: list[str] = []
         self._data_version = self.run("PRAGMA data_version")
+        self.run(f"PRAGMA cache_size = -{CACHE_KIB}")
 
     def run(self, sql: str, *values: object) -> Sequence[Row]:
         with self._mutex:

@@ -59,7 +59,10 @@ MIGRATIONS: Migrations = [
         )""",
         "CREATE INDEX seats_by_owner ON seats (owner)",
         # status_after and max_turns_after are what the post was answered with, for a repeated key.
+        # `opened` is the second in which the channel was made. Ids are random, so without it in
+        # front each post would dirty its own index pages, and a large database would slow down.
         """CREATE TABLE messages (
+            opened BIGINT NOT NULL,
             channel_id TEXT NOT NULL,
             seq INTEGER NOT NULL,
             position INTEGER NOT NULL,
@@ -68,9 +71,10 @@ MIGRATIONS: Migrations = [
             status_after TEXT NOT NULL,
             max_turns_after INTEGER NOT NULL,
             body BYTEA NOT NULL,
-            PRIMARY KEY (channel_id, seq)
+            PRIMARY KEY (opened, channel_id, seq)
         )""",
-        """CREATE UNIQUE INDEX messages_by_key ON messages (channel_id, position, idempotency_key)
+        """CREATE UNIQUE INDEX messages_by_key
+            ON messages (opened, channel_id, position, idempotency_key)
             WHERE idempotency_key IS NOT NULL""",
         """CREATE TABLE notices (
             id TEXT PRIMARY KEY,

@@ -125,19 +125,19 @@ class ChannelStore:
             return []
         rows = self._run(
             """SELECT seq, position, body, created_at FROM messages
-               WHERE channel_id = ? AND seq > ? AND seq <= ? ORDER BY seq""",
-            channel.id,
+               WHERE opened = ? AND channel_id = ? AND seq > ? AND seq <= ? ORDER BY seq""",
+            *_key(channel),
             since_seq,
             channel.turn_count,
         )
         return [Turn(seq, position, body.decode(), at) for seq, position, body, at in rows]
 
-    def add_turn(self, channel_id: str, turn: Turn, key: str | None, answer: Posted) -> None:
+    def add_turn(self, channel: ChannelState, turn: Turn, key: str | None, answer: Posted) -> None:
         self._run(
-            """INSERT INTO messages (channel_id, seq, position, body, created_at,
+            """INSERT INTO messages (opened, channel_id, seq, position, body, created_at,
                                      idempotency_key, status_after, max_turns_after)
-               VALUES (?, ?, ?, ?, ?, ?, ?, ?)""",
-            channel_id,
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+            *_key(channel),
             turn.seq,
             turn.position,
             turn.body.encode(),
@@ -147,16 +147,21 @@ class ChannelStore:
             answer.max_turns,
         )
 
-    def first_answer(self, channel_id: str, position: int, key: str) -> Posted | None:
+    def first_answer(self, channel: ChannelState, position: int, key: str) -> Posted | None:
         for seq, status, max_turns in self._run(
             """SELECT seq, status_after, max_turns_after FROM messages
-               WHERE channel_id = ? AND position = ? AND idempotency_key = ?""",
-            channel_id,
+               WHERE opened = ? AND channel_id = ? AND position = ? AND idempotency_key = ?""",
+            *_key(channel),
             position,
             key,
         ):
             return Posted(seq=seq, status=status, turn_count=seq, max_turns=max_turns)
         return None
+
+
+def _key(channel: ChannelState) -> tuple[int, str]:
+    """Return what a channel's messages are filed under."""
+    return int(channel.created_at), channel.id
 
 
 def _channel(rows: Sequence[Row]) -> ChannelState:
