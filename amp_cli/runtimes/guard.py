@@ -1,7 +1,8 @@
 """What stands around every runtime: no secret goes in, and no empty output comes out."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from amp_cli.errors import Interrupted, RuntimeFailed
 from amp_cli.protocol.turn import Line
@@ -11,18 +12,20 @@ DONE = "[[done]]"
 REMOVED = "[secret removed]"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Guarded:
     """A `Runtime` made of a function that composes text."""
 
     compose: Callable[[Turn], str | Reply]
     host: Host
     name: str
+    # The last transcript and its cleaned copy, so that a long chat is not searched anew each turn.
+    _known: tuple[list[Line], list[Line]] = field(default=([], []), repr=False)
 
     def reply(self, turn: Turn) -> Reply:
         """Compose one reply."""
         check_stop(self.host)
-        output = self.compose(_without_secrets(turn, self.host.secrets))
+        output = self.compose(self._without_secrets(turn))
         name = redact(self.name, self.host.secrets)
         if isinstance(output, Reply):
             if output.done:
@@ -33,6 +36,25 @@ class Guarded:
                 f"{name} returned {type(output).__name__}.", hint="Return a str or a Reply."
             )
         return parse_reply(output, name)
+
+    def _without_secrets(self, turn: Turn) -> Turn:
+        clean = partial(redact, secrets=self.host.secrets)
+        messages, (seen, cleaned) = list(turn.messages), self._known
+        if messages[: len(seen)] != seen:
+            cleaned = []
+        new = messages[len(cleaned) :]
+        cleaned = cleaned + [Line(m.seq, clean(m.author), m.mine, clean(m.body)) for m in new]
+        self._known = messages, cleaned
+        return replace(
+            turn,
+            prompt=clean(turn.prompt),
+            me=clean(turn.me),
+            peer=turn.peer and clean(turn.peer),
+            messages=list(cleaned),
+            notes=[clean(note) for note in turn.notes],
+            instructions=clean(turn.instructions),
+            context={clean(name): clean(text) for name, text in turn.context.items()},
+        )
 
 
 def parse_reply(output: str, name: str) -> Reply:
@@ -62,22 +84,3 @@ def redact(text: str, secrets: Sequence[str]) -> str:
     for secret in sorted((s for s in secrets if s and s in text), key=len, reverse=True):
         text = text.replace(secret, REMOVED)
     return text
-
-
-def _without_secrets(turn: Turn, secrets: Sequence[str]) -> Turn:
-    if not secrets:
-        return turn
-
-    def clean(text: str) -> str:
-        return redact(text, secrets)
-
-    return replace(
-        turn,
-        prompt=clean(turn.prompt),
-        me=clean(turn.me),
-        peer=turn.peer and clean(turn.peer),
-        messages=[Line(m.seq, clean(m.author), m.mine, clean(m.body)) for m in turn.messages],
-        notes=[clean(note) for note in turn.notes],
-        instructions=clean(turn.instructions),
-        context={clean(name): clean(text) for name, text in turn.context.items()},
-    )

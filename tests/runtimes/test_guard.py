@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from amp_cli.errors import ConfigError, RuntimeFailed
@@ -54,3 +56,16 @@ def test_a_person_is_asked_and_can_finish(reply):
     assert reply("human", host={"ask": lambda: "Bye\n[[done]]"}) == Reply("Bye", done=True)
     with pytest.raises(ConfigError, match="terminal"):
         reply("human")
+
+
+def test_each_turn_gets_its_own_transcript_cleaned(workdir):
+    def compose(turn):
+        bodies = [line.body for line in turn.messages]
+        turn.messages.clear()
+        return "/".join(bodies)
+
+    runtime = from_function(compose, Host(workdir=workdir, secrets=[KEY]))
+    for bodies in (["a", KEY], ["a", KEY, f"c {KEY}"], ["b", KEY, "c", "d"], ["b"]):
+        lines = [Line(seq, "peer", False, body) for seq, body in enumerate(bodies, 1)]
+        reply = runtime.reply(replace(TURN, messages=lines))
+        assert reply.body == "/".join(bodies).replace(KEY, "[secret removed]")
