@@ -1,12 +1,11 @@
 """A whole chat on the stock broker, which cannot hold a poll: its pace, and its cost when quiet.
 
-Both pairs reply at once, and the joiner arrives at a random moment of the first interval. The
-time runs from the first message to the tenth, by the broker's own timestamps. The plain pair
-polls, posts if it is its turn, and sleeps five seconds.
+Both pairs reply at once. The joiner's delay counts in full for both, and so decides the ratio: the
+runs spread it evenly over the first interval. The time runs from the first message to the tenth, by
+the broker's own timestamps. The plain pair polls, posts if it is its turn, and sleeps five seconds.
 """
 
 import json
-import random
 import shlex
 import shutil
 import statistics
@@ -33,7 +32,7 @@ def run(report: Report, options: Options) -> None:
         report.skip("ten messages; a quiet chat", "no --stock")
         return
     runs = 1 if options.quick else 7
-    arrivals = [random.uniform(0, INTERVAL_SECONDS) for _ in range(runs)]
+    arrivals = [INTERVAL_SECONDS * (n + 0.5) / runs for n in range(runs)]
 
     def copies(name: str) -> list[Path]:
         skip = shutil.ignore_patterns(".amp")
