@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 from typer import Option
 
@@ -12,6 +12,21 @@ from amp_cli.errors import UsageError
 
 if TYPE_CHECKING:
     from amp_cli.workdir.chats import Settings
+
+
+def runtime_names() -> tuple[str, ...]:
+    """Return what a shell offers after --runtime."""
+    from amp_cli.runtimes import NAMES
+
+    return NAMES
+
+
+def tool_modes() -> tuple[str, ...]:
+    """Return what a shell offers after --tools."""
+    from amp_cli.runtimes import ToolMode
+
+    return get_args(ToolMode)
+
 
 ChatId = Annotated[
     str | None, Option("--chat", metavar="ID", help="Which chat, when several are open.")
@@ -30,6 +45,7 @@ RuntimeName = Annotated[
         metavar="NAME",
         help="claude, codex, gemini, opencode, openai or human. "
         "Default: AMP_RUNTIME, else the first on PATH, else human.",
+        autocompletion=runtime_names,
     ),
 ]
 ExecCommand = Annotated[
@@ -43,6 +59,7 @@ Tools = Annotated[
         "--tools",
         metavar="MODE",
         help="none (default), read (the workdir, less its secrets) or full (the runtime's own).",
+        autocompletion=tool_modes,
     ),
 ]
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from amp_cli.cli import output, team_discord
-from amp_cli.cli.options import ExecCommand, Model
+from amp_cli.cli.options import ExecCommand, Model, runtime_names, tool_modes
 from amp_cli.cli.output import JsonFlag
 
 team = typer.Typer(
@@ -29,13 +29,18 @@ def init(
         typer.Option(
             metavar="NAME",
             help="claude, codex, gemini, opencode or openai. Default: the first one installed.",
+            autocompletion=lambda: [name for name in runtime_names() if name != "human"],
         ),
     ] = None,
     command: ExecCommand = None,
     model: Model = None,
     tools: Annotated[
         str,
-        typer.Option(metavar="none|read|full", help="The coordinator's file and shell access."),
+        typer.Option(
+            metavar="none|read|full",
+            help="The coordinator's file and shell access.",
+            autocompletion=tool_modes,
+        ),
     ] = "none",
     prompt: Annotated[
         str | None, typer.Option(metavar="TEXT", help="The coordinator's prompt.")

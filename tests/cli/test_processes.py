@@ -113,3 +113,19 @@ def test_a_step_loads_no_library_that_it_does_not_use(amp, token):
 
 def loaded(ran):
     return {line.rpartition("|")[2].strip().split(".")[0] for line in ran.stderr.splitlines()}
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("amp startc", "startchat"),
+        ("amp team ar", "archive"),
+        ("amp joinchat --runt", "--runtime"),
+        ("amp joinchat --runtime cod", "codex"),
+        ("amp team init --tools r", "read"),
+    ],
+)
+def test_a_shell_gets_completions(spawn, typed, offered):
+    asked = {"COMP_WORDS": typed, "COMP_CWORD": str(typed.count(" "))}
+    shell = spawn(env={"_AMP_COMPLETE": "complete_bash", **asked})
+    assert shell.communicate()[0].decode().split() == [offered]
