@@ -21,7 +21,7 @@ from amp_cli.errors import (
 from amp_cli.protocol.text import one_line
 from amp_cli.protocol.token import hide_tokens
 
-_CAP = re.compile(r"(max_turns|ttl_seconds) must be from 1 to (\d{1,12}) on this broker")
+_OVER_CAP = r"(max_turns|ttl_seconds) must be from 1 to (\d{1,12}) on this broker"
 
 
 class Trouble(Unreachable):
@@ -75,12 +75,6 @@ def explain(url: str, response: httpx.Response, content: bytes, now: datetime) -
             status=status,
             retry_after_seconds=_retry_after(response.headers.get("Retry-After", ""), now),
         )
-    if status == 422 and (cap := _CAP.fullmatch(detail)):
-        flag, unit = ("--max-turns", "turns") if cap[1] == "max_turns" else ("--ttl", "seconds")
-        return BrokerError(
-            f"This broker allows a chat from 1 to {int(cap[2]):,} {unit}.",
-            hint=f"Give {flag} a value in that range. A human can Continue a chat past it.",
-        )
     if 300 <= status < 400:
         target = hide_tokens(one_line(response.headers.get("Location", "").partition("?")[0]))
         return BrokerError(
@@ -131,6 +125,12 @@ def _meaning(url: str, status: int, detail: str) -> AmpError | None:
             return ChannelClosed("The channel is closed.", hint="Start a new chat to go on.")
         case 412:
             return PeerSpokeAgain("A newer message arrived first.")
+        case 422 if cap := re.fullmatch(_OVER_CAP, detail):
+            flag, unit = ("--max-turns", "turns") if cap[1] == "max_turns" else ("--ttl", "seconds")
+            return BrokerError(
+                f"This broker allows a chat from 1 to {int(cap[2]):,} {unit}.",
+                hint=f"Give {flag} a value in that range. A human can Continue a chat past it.",
+            )
     return None
 
 
