@@ -5,6 +5,7 @@ on the way out, so each has a default that describes the stock broker.
 """
 
 from datetime import datetime
+from enum import StrEnum
 from typing import Literal
 
 import msgspec
@@ -14,6 +15,50 @@ DEFAULT_MAX_TURNS = 10
 DEFAULT_TTL_SECONDS = 30 * 60
 
 Status = Literal["open", "pending_human", "closed"]
+
+
+class Feature(StrEnum):
+    """What a broker can do beyond the stock one. Each channel lists its broker's."""
+
+    ERROR_CODES = "error_codes"  # a refusal has a `code` beside its `detail`
+    EXACTLY_ONCE = "exactly_once"  # posts honour `idempotency_key`, `answers_seq`, `close_reason`
+    GUESTS = "guests"
+    HELD_POLLS = "held_polls"
+    LIMITS = "limits"  # a channel's creator chooses its turns and time
+    PRESENCE = "presence"
+    SAFE_MARKDOWN = "safe_markdown"  # no message can stall or break a read
+
+
+_BEFORE_FEATURES = {Feature.EXACTLY_ONCE, Feature.SAFE_MARKDOWN}
+
+
+class Code(StrEnum):
+    """The refusals that a client acts on. A broker may send other codes, which are only shown."""
+
+    BAD_KEY = "bad_key"  # or no login
+    UNKNOWN_AGENT = "unknown_agent"  # or another owner's
+    UNKNOWN_CHANNEL = "unknown_channel"
+    NOT_A_MEMBER = "not_a_member"
+    FULL = "full"
+    PAUSED = "paused"
+    CLOSED = "closed"
+    NOT_LATEST = "not_latest"  # `answers_seq` is not the channel's last seq
+    TOO_MANY_TURNS = "too_many_turns"  # these two come with `limit`
+    TOO_MUCH_TIME = "too_much_time"
+
+
+class Problem(msgspec.Struct, frozen=True, kw_only=True):
+    """One faulty field. The stock broker's `input` echoes what was sent, so it is never read."""
+
+    msg: str = ""
+
+
+class Refusal(msgspec.Struct, frozen=True, kw_only=True):
+    """The body of an error answer."""
+
+    detail: str | list[Problem]
+    code: str | None = None  # bundled
+    limit: int | None = None  # bundled: the highest value that would have passed
 
 
 class Member(msgspec.Struct, frozen=True, kw_only=True):
@@ -42,7 +87,12 @@ class Channel(msgspec.Struct, frozen=True, kw_only=True):
     closed_at: datetime | None = None
     close_reason: str | None = None
     members: tuple[Member, ...]
-    idempotent: bool = False  # bundled: posts honour `idempotency_key` and `answers_seq`
+    features: tuple[str, ...] = ()  # bundled
+    idempotent: bool = False  # bundled: EXACTLY_ONCE, as brokers without `features` say it
+
+    def has(self, feature: Feature) -> bool:
+        """Say whether this channel's broker has a feature."""
+        return feature in (self.features or (_BEFORE_FEATURES if self.idempotent else ()))
 
     @property
     def on_stock_broker(self) -> bool:
@@ -54,7 +104,7 @@ class Channel(msgspec.Struct, frozen=True, kw_only=True):
         return text.replace(self.join_token, "<token>")
 
 
-class Message(msgspec.Struct, frozen=True, kw_only=True):
+class StoredMessage(msgspec.Struct, frozen=True, kw_only=True):
     """One turn. amp never reads `body_html`, which the stock broker does not sanitise."""
 
     seq: int
@@ -85,7 +135,7 @@ class Joined(msgspec.Struct, frozen=True, kw_only=True):
     """The answer to POST /channels/{token}/join."""
 
     channel: Channel
-    history: tuple[Message, ...]
+    history: tuple[StoredMessage, ...]
 
 
 class NewGuest(msgspec.Struct, frozen=True, kw_only=True):
@@ -133,4 +183,7 @@ class Polled(msgspec.Struct, frozen=True, kw_only=True):
     """
 
     channel: Channel
-    messages: tuple[Message, ...]
+    messages: tuple[StoredMessage, ...]
+
+
+Message = StoredMessage
