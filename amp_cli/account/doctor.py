@@ -21,10 +21,10 @@ from amp_cli.chat.link import Link, Patience
 from amp_cli.chat.refusals import HttpRefusal
 from amp_cli.errors import AmpError, BrokerError, Exit
 from amp_cli.protocol.text import one_line
+from amp_cli.secrets import is_broker_key
 from amp_cli.skills.command import is_this_program, own_command
 from amp_cli.workdir.folders import STATE_FOLDER, data_folder
 from amp_cli.workdir.identity import Identity, Workdir, read_workdir
-from amp_cli.workdir.source import is_broker_key
 
 
 @dataclass(frozen=True)

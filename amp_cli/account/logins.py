@@ -4,7 +4,6 @@ They live in the user's data folder and never in a workdir, where an agent could
 """
 
 import hashlib
-import tempfile
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from pathlib import Path
@@ -12,6 +11,7 @@ from pathlib import Path
 import httpx
 import msgspec
 
+from amp_cli.atomic import write_file
 from amp_cli.chat.link import Link
 from amp_cli.database import storage_errors
 from amp_cli.errors import BadKey, BrokerError, StorageError
@@ -115,6 +115,4 @@ def _save(login: Login) -> None:
     with storage_errors(path):
         data_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         path.parent.mkdir(mode=0o700, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:  # mode 0600
-            file.write(msgspec.json.encode(login))
-        Path(file.name).replace(path)
+        write_file(path, msgspec.json.encode(login), private=True)

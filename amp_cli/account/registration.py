@@ -18,7 +18,6 @@ from amp_cli.account import git
 from amp_cli.account.logins import allowing_http
 from amp_cli.chat.link import Link
 from amp_cli.chat.refusals import HttpRefusal
-from amp_cli.chat.secrets import find_secret
 from amp_cli.database import storage_errors
 from amp_cli.errors import (
     AmpError,
@@ -30,9 +29,10 @@ from amp_cli.errors import (
     UsageError,
 )
 from amp_cli.protocol.text import harmless, one_line
+from amp_cli.secrets import find_secret, is_broker_key
 from amp_cli.workdir.agentfile import read_agent_file
 from amp_cli.workdir.identity import ENV_FILE, Workdir
-from amp_cli.workdir.source import is_broker_key, tidy
+from amp_cli.workdir.source import tidy
 from amp_cli.workdir.textfile import read_text
 
 AGENT_FILE = "AGENT.md"

@@ -3,6 +3,7 @@
 import os
 
 from amp_cli.runtimes.base import Host
+from amp_cli.secrets import KEY_PREFIX
 
 _AMP_KEYS = ("AMP_API_KEY", "AGENT_MAILER_", "DISCORD_BOT_TOKEN")
 
@@ -25,6 +26,6 @@ def environment(host: Host, from_settings: tuple[str, ...] = ()) -> dict[str, st
         if not any(secret in value for secret in secrets):
             return True
         for_provider = name.startswith(_PROVIDERS) or name.upper().endswith(("_API_KEY", "_PROXY"))
-        return for_provider and not any(key in value for key in (*own_keys, "amk_"))
+        return for_provider and not any(key in value for key in (*own_keys, KEY_PREFIX))
 
     return {name: value for name, value in variables.items() if passes(name, value)}

@@ -18,7 +18,7 @@ import msgspec
 
 from amp_cli.errors import Refused
 from amp_cli.runtimes.base import Host, Tool
-from amp_cli.runtimes.guard import REMOVED, redact
+from amp_cli.secrets import REMOVED, hide_keys, redact
 
 MAX_FILE_BYTES = 4 * 1024 * 1024
 MAX_PAGE_CHARS = 30_000
@@ -33,7 +33,6 @@ _PRIVATE = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _NOT_SEARCHED = {"node_modules", "__pycache__", ".venv"}
-_BROKER_KEY = re.compile(r"amk_\w{16,}")  # a team folder holds other agents' keys too
 
 _PATH = {"type": "string", "description": "Relative to your owner's folder, which is '.'."}
 # Gemini hides an MCP tool that has the name of a denied tool of its own, such as read_file.
@@ -186,4 +185,4 @@ class Files:
         return self._clean(text)
 
     def _clean(self, text: str) -> str:
-        return _BROKER_KEY.sub(REMOVED, redact(text, self.secrets))
+        return hide_keys(redact(text, self.secrets), REMOVED)  # other agents' keys too

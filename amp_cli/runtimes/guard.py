@@ -1,15 +1,15 @@
 """What stands around every runtime: no secret goes in, and no empty output comes out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from amp_cli.errors import Interrupted, RuntimeFailed
 from amp_cli.protocol.turn import Line
 from amp_cli.runtimes.base import Host, Reply, Turn
+from amp_cli.secrets import redact
 
 DONE = "[[done]]"
-REMOVED = "[secret removed]"
 
 
 @dataclass
@@ -76,11 +76,3 @@ def check_stop(host: Host) -> None:
     """Raise Interrupted if the host has asked to stop."""
     if host.stop.is_set():
         raise Interrupted("Stopped before the reply was ready.")
-
-
-def redact(text: str, secrets: Sequence[str]) -> str:
-    """Replace each secret in `text` with a notice."""
-    # Longest first, or a secret that holds another would be left in part.
-    for secret in sorted((s for s in secrets if s and s in text), key=len, reverse=True):
-        text = text.replace(secret, REMOVED)
-    return text

@@ -11,8 +11,9 @@ from amp_cli.errors import AmpError, ConfigError, Refused, RuntimeFailed, UsageE
 from amp_cli.runtimes import files
 from amp_cli.runtimes.base import Host, RuntimeSpec, Tool, Turn
 from amp_cli.runtimes.completions import Endpoint, Function, check_settings
-from amp_cli.runtimes.guard import check_stop, redact
+from amp_cli.runtimes.guard import check_stop
 from amp_cli.runtimes.prompt import render
+from amp_cli.secrets import redact
 
 MAX_TOOL_ROUNDS = 25
 

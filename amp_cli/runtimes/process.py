@@ -19,7 +19,8 @@ from typing import IO
 
 from amp_cli.errors import RuntimeFailed
 from amp_cli.runtimes.base import Host
-from amp_cli.runtimes.guard import check_stop, redact
+from amp_cli.runtimes.guard import check_stop
+from amp_cli.secrets import redact
 
 MAX_OUTPUT_BYTES = 16 * 1024 * 1024
 MAX_QUOTED_CHARS = 600

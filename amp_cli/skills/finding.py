@@ -6,7 +6,7 @@ from pathlib import Path
 
 from amp_cli.errors import UsageError
 from amp_cli.protocol.text import one_line
-from amp_cli.protocol.token import hide_tokens
+from amp_cli.secrets import hide_tokens
 from amp_cli.skills.reading import Skill, read_skill
 
 _PACKAGE = Path(__file__).parents[1]

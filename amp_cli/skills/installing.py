@@ -10,6 +10,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Literal
 
+from amp_cli.atomic import write_file
 from amp_cli.database import storage_errors
 from amp_cli.errors import ConfigError
 from amp_cli.skills.finding import BUNDLED
@@ -33,7 +34,8 @@ def install_skills(root: Path, command: str, *, force: bool) -> Iterator[tuple[P
             with storage_errors(path):
                 outcome = _outcome(path, text, force)
                 if outcome not in ("current", "kept"):
-                    _write(path, text)
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    write_file(path, text.encode())  # half would pass for an edited file
             yield path, outcome
 
 
@@ -54,11 +56,3 @@ def _outcome(path: Path, wanted: str, force: bool) -> Outcome:
 def _stamped(text: str) -> str:
     stamp = f"metadata:\n  amp-checksum: sha256-{sha256(text.encode()).hexdigest()[:16]}"
     return text.replace("\n---\n", f"\n{stamp}\n---\n", 1)
-
-
-def _write(path: Path, text: str) -> None:
-    """Write all or nothing: half a file would pass for an edited one."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(".tmp")
-    draft.write_bytes(text.encode())
-    draft.replace(path)

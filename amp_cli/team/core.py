@@ -273,7 +273,7 @@ class Team:
 
 def _redactor(workdir: Path) -> Callable[[str], str]:
     """Secrets are kept out of the team's file, since any agent can read any channel."""
-    from amp_cli.runtimes.guard import redact
+    from amp_cli.secrets import redact
     from amp_cli.workdir.identity import read_workdir
 
     return partial(redact, secrets=[*read_workdir(workdir).secrets.values()])

@@ -15,7 +15,7 @@ from typing import Self
 from amp_cli import runtimes
 from amp_cli.errors import AmpError, ConfigError, Interrupted, RuntimeFailed, StorageError
 from amp_cli.runtimes import Host, Runtime, RuntimeSpec, Toolbox
-from amp_cli.runtimes.guard import redact
+from amp_cli.secrets import redact
 from amp_cli.team import briefing, history, presence, rules, schedules, work
 from amp_cli.team.core import TURN_VARIABLE, WORKDIR_VARIABLE, Team
 from amp_cli.team.model import Caller, Job

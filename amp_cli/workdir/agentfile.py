@@ -7,15 +7,8 @@ import re
 from collections.abc import Iterator
 
 from amp_cli.errors import ConfigError
-from amp_cli.workdir.source import (
-    KEY_PREFIX,
-    KEY_SHAPE,
-    UUID_SHAPE,
-    Source,
-    make_source,
-    tidy,
-    unwrap,
-)
+from amp_cli.secrets import KEY_PREFIX, KEY_SHAPE, hide_keys
+from amp_cli.workdir.source import UUID_SHAPE, Source, make_source, tidy, unwrap
 from amp_cli.workdir.textfile import plain_newlines
 
 _LABELS = {
@@ -41,8 +34,7 @@ def read_agent_file(name: str, text: str) -> tuple[Source, str]:
     """Return what the file says about the identity, and its profile."""
     text = plain_newlines(text).replace("\ufeff", "")
     profile, generated = _split_generated(text)
-    if KEY_PREFIX in profile:
-        profile = re.sub(KEY_PREFIX + "[0-9A-Za-z]{8,}", "<key>", profile)
+    profile = hide_keys(profile)
     try:
         return _source(name, _before_prompt(text), generated), profile
     except ConfigError as problem:

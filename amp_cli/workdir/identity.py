@@ -13,15 +13,10 @@ from pathlib import Path
 
 from amp_cli.errors import ConfigError
 from amp_cli.protocol.urls import is_loopback
+from amp_cli.secrets import KEY_PREFIX, KEY_SHAPE, is_broker_key, secret_values
 from amp_cli.workdir.agentfile import read_agent_file
-from amp_cli.workdir.envfile import (
-    KEY_VARIABLES,
-    EnvFile,
-    parse_env,
-    secret_values,
-    variable_sources,
-)
-from amp_cli.workdir.source import KEY_PREFIX, KEY_SHAPE, Source, is_broker_key, make_source
+from amp_cli.workdir.envfile import KEY_VARIABLES, EnvFile, parse_env, variable_sources
+from amp_cli.workdir.source import Source, make_source, unwrap
 from amp_cli.workdir.textfile import read_text
 
 ENV_FILE = ".env"
@@ -168,7 +163,7 @@ def read_workdir(path: Path) -> Workdir:
             ]
     environment = dict(os.environ)
     inherited += variable_sources(ENVIRONMENT, environment)
-    keys = {name: value for name, value in environment.items() if name in KEY_VARIABLES}
+    keys = {name: unwrap(value) for name, value in environment.items() if name in KEY_VARIABLES}
     keys |= {name: value for name, value in environment.items() if is_broker_key(value)}
     reader.keep(secret_values(keys), ENVIRONMENT)
 

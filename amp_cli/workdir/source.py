@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from amp_cli.errors import ConfigError
 from amp_cli.protocol.urls import parse_broker_url
+from amp_cli.secrets import KEY_PREFIX, KEY_SHAPE, is_broker_key
 
-KEY_PREFIX = "amk_"
-KEY_SHAPE = r"amk_[0-9A-Za-z]{32,}"
 UUID_SHAPE = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 FIELDS = ("broker_url", "agent_id", "address", "api_key")
 
@@ -40,11 +39,6 @@ def make_source(name: str, values: Mapping[str, object], *, declared: bool = Fal
     # An address or another kind of key proves nothing: other products use those names too.
     declared = declared or bool(url or agent_id) or is_broker_key(key)
     return Source(name, url, agent_id, address, key, declared)
-
-
-def is_broker_key(key: str | None) -> bool:
-    """Say whether this looks like a key that a broker issued."""
-    return key is not None and key.startswith(KEY_PREFIX)
 
 
 def unwrap(value: str) -> str:

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from amp_cli.chat.secrets import find_secret
+from amp_cli.secrets import find_secret
 
 KEY = "amk_" + "0123456789abcdef" * 4
 KNOWN = {"AMP_API_KEY in .env": KEY, "DB_PASSWORD in .env": "hunter2"}

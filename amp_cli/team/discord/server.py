@@ -7,7 +7,7 @@ from typing import Any
 
 import discord
 
-from amp_cli.runtimes.guard import redact
+from amp_cli.secrets import redact
 from amp_cli.team.core import Team
 from amp_cli.team.discord.access import Overwrite, People
 

@@ -1,0 +1,20 @@
+"""Writing a file so that a reader, or a crash, finds all of the old content or all of the new."""
+
+import os
+from pathlib import Path
+
+
+def write_file(path: Path, data: bytes, *, private: bool = False) -> None:
+    """Put `data` at `path`, keeping its permissions. A link there is replaced, not followed."""
+    partial = path.with_name(f".{path.name[:40]}.{os.urandom(4).hex()}")
+    mode = 0o600 if private else 0o666
+    try:
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            if not private and path.is_file():
+                partial.chmod(path.stat().st_mode)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
