@@ -12,14 +12,12 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer._click import Command, Context, HelpFormatter, Parameter
-from typer._click.exceptions import ClickException, NoArgsIsHelpError, NoSuchOption
 from typer.core import TyperGroup
 from typer.main import get_command
 
 from amp_cli import __version__
 from amp_cli.cli import output
-from amp_cli.cli.plain_values import take_short_way
+from amp_cli.cli.fast_start import skip_pydantic
 from amp_cli.errors import AmpError, Exit, Interrupted, UsageError
 
 SECTIONS = {
@@ -36,9 +34,9 @@ SECTIONS = {
         "close": "steps:close",
     },
     "Look": {
-        "chats": "look:chats",
-        "status": "look:status",
-        "transcript": "look:transcript",
+        "chats": "saved_chats:chats",
+        "status": "saved_chats:status",
+        "transcript": "saved_chats:transcript",
     },
     "For the human operator": {
         "login": "operator:login",
@@ -71,17 +69,17 @@ def _summary(name: str) -> str:
     return str(text).strip().splitlines()[0]
 
 
-def _add_option(command: Command, option: Parameter) -> None:
+def _add_option(command: Any, option: Any) -> None:
     if isinstance(command, TyperGroup):
         for inner in command.commands.values():
             _add_option(inner, option)
     command.params.append(option)
 
 
-class _Commands(Mapping[str, Command]):
+class _LazyCommands(Mapping[str, Any]):
     """Commands by name, built on first use. Each also takes -C, so it may stand anywhere."""
 
-    def __init__(self, workdir_option: Parameter) -> None:
+    def __init__(self, workdir_option: Any) -> None:
         self._workdir_option = workdir_option
 
     def __iter__(self) -> Iterator[str]:
@@ -90,34 +88,33 @@ class _Commands(Mapping[str, Command]):
     def __len__(self) -> int:
         return len(_TARGETS)
 
-    def __getitem__(self, name: str) -> Command:
+    def __getitem__(self, name: str) -> Any:
         target = _load(name)
         holder = typer.Typer(add_completion=False, rich_markup_mode=None)
         if isinstance(target, typer.Typer):
             holder.add_typer(target, name=name, no_args_is_help=True)
-            command = typer.main.get_group(holder).commands[name]
         else:
             holder.command(name)(target)
-            command = get_command(holder)
+        command = typer.main.get_group(holder).commands[name]
         _add_option(command, self._workdir_option)
         return command
 
 
-class _Amp(TyperGroup):
+class _SectionedGroup(TyperGroup):
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
         workdir_option = self.params[0]
         workdir_option.expose_value = False
-        self.commands = _Commands(workdir_option)  # type: ignore[assignment]
+        self.commands = _LazyCommands(workdir_option)  # type: ignore[assignment]
 
-    def format_options(self, ctx: Context, formatter: HelpFormatter) -> None:
+    def format_options(self, ctx: Any, formatter: Any) -> None:
         width = max(map(len, _TARGETS))
         for title, section in SECTIONS.items():
             with formatter.section(title):
                 formatter.write_dl([(name.ljust(width), _summary(name)) for name in section])
         super().format_options(ctx, formatter)
 
-    def format_commands(self, ctx: Context, formatter: HelpFormatter) -> None:
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
         """The commands are already listed, in sections, above the options."""
 
 
@@ -140,7 +137,7 @@ def _show_version(asked: bool) -> None:
 
 
 app = typer.Typer(
-    cls=_Amp,
+    cls=_SectionedGroup,
     no_args_is_help=True,
     rich_markup_mode=None,  # rich's help costs more than all the rest of start-up
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
@@ -168,22 +165,22 @@ def _amp(
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command and return its exit status."""
-    take_short_way()
+    skip_pydantic()
     output.use_json("--json" in arguments)
     try:
         status = get_command(app).main(arguments, "amp", standalone_mode=False)
         return status if isinstance(status, int) else Exit.DONE
-    except NoArgsIsHelpError as error:
-        output.out(error.format_message())
-        return Exit.DONE
-    except ClickException as error:
+    except typer.TyperException as error:
         from amp_cli.protocol.token import hide_tokens
 
-        context = getattr(error, "ctx", None)
+        message, context = error.format_message(), getattr(error, "ctx", None)
+        if message.startswith("Usage:"):  # a group with no command: this is its help
+            output.out(message)
+            return Exit.DONE
         hint = f"See `{context.command_path if context else 'amp'} --help`."
-        if isinstance(error, NoSuchOption):
+        if message.startswith("No such option"):
             hint += " Put -- before a text that starts with a hyphen."
-        return output.fail(UsageError(hide_tokens(error.format_message()), hint=hint))
+        return output.fail(UsageError(hide_tokens(message), hint=hint))
     except typer.Abort:
         return output.fail(Interrupted("Stopped."))
     except AmpError as error:

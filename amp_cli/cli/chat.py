@@ -50,26 +50,28 @@ def startchat(
     """
     from amp_cli.chat.opening import start
     from amp_cli.cli import inputs
-    from amp_cli.cli.view import View
+    from amp_cli.cli.chat_printer import ChatPrinter
     from amp_cli.workdir.chats import Settings
 
     goal = inputs.text("prompt", " ".join(prompt) if prompt else None, file)
     ttl_seconds = None if ttl is None else inputs.seconds(ttl)
     chosen = Settings(broker_url=broker, agent_id=agent_id, allow_http=allow_http)
-    view = View(json)
+    printer = ChatPrinter(json)
     with start(
         goal,
         settings=options.applied_to(chosen, composes=not detach),
         max_turns=max_turns,
         ttl_seconds=ttl_seconds,
         allow_secrets=options.allow_secrets,
-        patience=view.patience,
+        patience=printer.patience,
     ) as chat:
-        view.started(chat, max_turns, ttl_seconds)
+        printer.started(chat, max_turns, ttl_seconds)
         if detach:
-            view.next_step(chat)
+            printer.next_step(chat)
         else:
-            view.follow(chat, allow_secrets=options.allow_secrets)
+            from amp_cli.cli.audience import follow
+
+            follow(printer, chat, allow_secrets=options.allow_secrets)
 
 
 @takes_loop_options
@@ -94,8 +96,8 @@ def joinchat(
     """
     from amp_cli.chat.opening import join
     from amp_cli.cli import inputs
+    from amp_cli.cli.chat_printer import ChatPrinter
     from amp_cli.cli.screen import regain_keyboard
-    from amp_cli.cli.view import View
     from amp_cli.workdir.chats import Settings
 
     invite = inputs.invite(token or [])
@@ -103,15 +105,17 @@ def joinchat(
         regain_keyboard()
     chosen = Settings(broker_url=broker, agent_id=agent_id, allow_http=allow_http)
     settings = options.applied_to(chosen, composes=not detach)
-    view = View(json)
-    with join(invite, settings=settings, patience=view.patience) as chat:
+    printer = ChatPrinter(json)
+    with join(invite, settings=settings, patience=printer.patience) as chat:
         if chat.settings != settings:  # the seat was already ours
             chat.configure(options.applied_to(chat.settings, composes=not detach))
-        view.joined(chat)
+        printer.joined(chat)
         if detach:
-            view.history(chat)
+            printer.history(chat)
         else:
-            view.follow(chat, allow_secrets=options.allow_secrets)
+            from amp_cli.cli.audience import follow
+
+            follow(printer, chat, allow_secrets=options.allow_secrets)
 
 
 @takes_loop_options
@@ -124,10 +128,11 @@ def resume(options: LoopOptions, chat: ChatId = None, json: JsonFlag = False) ->
     amp resume --stay
     """
     from amp_cli.chat import opening
-    from amp_cli.cli.view import View
+    from amp_cli.cli.audience import follow
+    from amp_cli.cli.chat_printer import ChatPrinter
 
-    view = View(json)
-    with opening.resume(chat, patience=view.patience) as saved:
+    printer = ChatPrinter(json)
+    with opening.resume(chat, patience=printer.patience) as saved:
         saved.configure(options.applied_to(saved.settings, composes=True))
-        view.goal(saved)
-        view.follow(saved, allow_secrets=options.allow_secrets)
+        printer.goal(saved)
+        follow(printer, saved, allow_secrets=options.allow_secrets)

@@ -13,8 +13,8 @@ def demo(runtime: RuntimeName = None, model: Model = None) -> None:
     """
     from amp_cli.chat import wording
     from amp_cli.chat.conversation import Conversation
-    from amp_cli.cli.live import Live
-    from amp_cli.cli.view import View
+    from amp_cli.cli.audience import TerminalAudience
+    from amp_cli.cli.chat_printer import ChatPrinter
     from amp_cli.demo.stage import SAMPLES, played
     from amp_cli.errors import NoResult, UsageError
     from amp_cli.workdir.chats import Settings
@@ -22,16 +22,16 @@ def demo(runtime: RuntimeName = None, model: Model = None) -> None:
     settings = LoopOptions(runtime=runtime, model=model).applied_to(Settings(), composes=False)
     if settings.runtime == "human":
         raise UsageError("The demo plays both sides itself.", hint="Name a model's runtime.")
-    view = View(as_json=False)
+    printer = ChatPrinter(as_json=False)
 
-    def audience(chat: Conversation) -> Live:
-        view.goal(chat)
-        return Live(view, chat)
+    def audience(chat: Conversation) -> TerminalAudience:
+        printer.goal(chat)
+        return TerminalAudience(printer, chat)
 
-    with view.screen, played(settings, audience) as chat:
+    with printer.screen, played(settings, audience) as chat:
         channel, result = chat.channel, chat.result()
-    view.say("\n" + (wording.closed if channel.status == "closed" else wording.paused)(channel))
+    printer.say("\n" + (wording.closed if channel.status == "closed" else wording.paused)(channel))
     if result is None:
         raise NoResult("The agents did not agree on an hour.", hint="Try another model.")
-    view.screen.result(f"Agreed: {result.strip()}")
-    view.say(f'\nThe sample agents, to copy: {SAMPLES}\nNow try: amp startchat "your goal"')
+    printer.screen.result(f"Agreed: {result.strip()}")
+    printer.say(f'\nThe sample agents, to copy: {SAMPLES}\nNow try: amp startchat "your goal"')

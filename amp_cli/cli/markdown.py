@@ -38,7 +38,7 @@ class _LeftHeading(Heading):
     LEVEL_ALIGN: ClassVar[dict[str, JustifyMethod]] = {}
 
 
-class _Message(Markdown):
+class _ChatMarkdown(Markdown):
     elements: ClassVar[dict[str, type[MarkdownElement]]] = {
         **Markdown.elements,
         "heading_open": _LeftHeading,
@@ -48,7 +48,7 @@ class _Message(Markdown):
 
     def __init__(self, body: str) -> None:
         super().__init__("", hyperlinks=False)
-        self.parsed = _parser().parse(body)
+        self.parsed = _parser().parse(body)  # were rich to ignore this, `_lines` shows the source
         for token in self.parsed:
             for child in token.children or ():
                 if child.type == "softbreak":
@@ -67,7 +67,7 @@ def _lines(console: Console, body: str) -> list[list[Segment]]:
     rows = body.split("\n")
     most_cells = len(rows) * max(row.count("|") for row in rows)
     if most_cells <= MAX_TABLE_CELLS and not is_awkward(body):
-        lines = console.render_lines(_Message(body), options, pad=False)
+        lines = console.render_lines(_ChatMarkdown(body), options, pad=False)
         shown = Counter("".join(segment.text for line in lines for segment in line))
         # Tables crop their cells, and deep nesting is dropped. Then the source is shown instead.
         if Counter(filter(str.isalpha, body)) <= shown:

@@ -56,7 +56,7 @@ def login(
         )
     if logout:
         said = "Logged out of" if logins.log_out(url, workdir.settings) else "No login is saved for"
-        _report(json, {"event": "logged_out", "broker": url}, f"{said} {url}.")
+        output.report(json, {"event": "logged_out", "broker": url}, f"{said} {url}.")
         return
 
     settings = logins.allowing_http(workdir.settings, url, allow_http)
@@ -68,7 +68,7 @@ def login(
             raise UsageError("No password was given.", hint="Pipe it in, or use a terminal.")
         logins.log_in(link, username, password, allow_http=allow_http)
     event = {"event": "logged_in", "broker": url, "username": username}
-    _report(json, event, f"Logged in to {url} as {username}.")
+    output.report(json, event, f"Logged in to {url} as {username}.")
     if not json:
         output.note(f"See your chats: amp watch{f' --broker {url}' if broker else ''}")
 
@@ -92,7 +92,7 @@ def watch(
     amp watch
     """
     from amp_cli.account.operator import open_operator
-    from amp_cli.cli.oversight import Watcher, show_channels
+    from amp_cli.cli.watcher import Watcher, show_channels
     from amp_cli.workdir.identity import read_workdir
 
     chat = _one_id(channel_id, chat)
@@ -127,7 +127,7 @@ def continue_(
     amp continue --turns 20
     """
     from amp_cli.account.operator import open_operator
-    from amp_cli.cli.oversight import continued, summary
+    from amp_cli.cli.watcher import continued, summary
     from amp_cli.workdir.identity import read_workdir
 
     chat = _one_id(channel_id, chat)
@@ -135,7 +135,7 @@ def continue_(
         paused = operator.find(chat) if chat else operator.only(paused=True)
         channel = operator.continue_(paused, turns, minutes)
         now = operator.link.patience.clock.now()
-    _report(json, {"event": "continued", **summary(channel, now)}, continued(channel, now))
+    output.report(json, {"event": "continued", **summary(channel, now)}, continued(channel, now))
     if not json:
         output.note("An agent that stopped at the pause goes on with `amp resume` in its folder.")
 
@@ -144,10 +144,3 @@ def _one_id(argument: str | None, option: str | None) -> str | None:
     if argument and option and argument != option:
         raise UsageError("Two chats were named.", hint="Give ID or --chat, not both.")
     return argument or option
-
-
-def _report(as_json: bool, event: object, sentence: str) -> None:
-    if as_json:
-        output.emit(event)
-    else:
-        output.out(sentence)

@@ -44,6 +44,11 @@ def emit(value: object) -> None:
     write(sys.stdout, json_line(value))
 
 
+def report(as_json: bool, event: object, sentence: str) -> None:
+    """Print a result, for a program or for a person."""
+    write(sys.stdout, json_line(event) if as_json else _harmless(sentence) + "\n")
+
+
 def json_line(value: object) -> str:
     """Return JSON in ASCII, which is harmless and keeps the exact text through any pipe."""
     import json

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from types import TracebackType
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Self, TextIO
 
 from amp_cli.cli import output
@@ -10,8 +10,6 @@ from amp_cli.errors import UsageError
 from amp_cli.protocol.text import harmless, one_line
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from amp_cli.cli.keyboard import Keyboard
 
 
@@ -31,11 +29,7 @@ def regain_keyboard() -> None:
     """Read from the terminal from now on, if there is one, since a pipe has taken its place."""
     if sys.stderr.isatty() and not sys.stdin.isatty():
         os.dup(0)  # kept open, or a writer that is still running would fail
-        if sys.platform == "win32":
-            terminal = "CONIN$"
-        else:
-            terminal = os.ttyname(2)
-        os.dup2(os.open(terminal, os.O_RDWR), 0)
+        os.dup2(os.open("CONIN$" if sys.platform == "win32" else os.ttyname(2), os.O_RDWR), 0)
 
 
 class Screen:
@@ -44,7 +38,7 @@ class Screen:
     Any thread may print. `on_line` gets each line typed while nobody is in `ask`.
     """
 
-    def __init__(self, *, on_line: "Callable[[str], None] | None" = None, hint: str = "") -> None:
+    def __init__(self, *, on_line: Callable[[str], None] | None = None, hint: str = "") -> None:
         self._on_line = on_line
         self._hint = hint
         self._keyboard: Keyboard | None = None
@@ -56,12 +50,7 @@ class Screen:
             self._keyboard = Keyboard(self._on_line, self._hint, has_person)
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *exception: object) -> None:
         if self._keyboard:
             self._keyboard.close()
             self._keyboard = None
@@ -89,7 +78,7 @@ class Screen:
         """Show progress or a hint on stderr."""
         self._print(sys.stderr, harmless(text) + "\n")
 
-    def status(self, text: "Callable[[], str] | None") -> None:
+    def status(self, text: Callable[[], str] | None) -> None:
         """Set the line beside the spinner. It is a function, so that it can count down."""
         if self._keyboard:
             self._keyboard.show_status(text)

@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
-from typer._click import Context
 from typer.core import TyperGroup
 
 from amp_cli.cli import output
@@ -113,24 +112,22 @@ def _place(path: Path) -> str:
     return str(path)
 
 
-class _Run(TyperGroup):
+class _RunGroup(TyperGroup):
     """Hands a chat skill's whole command line to its command, so that every option works."""
 
-    def make_context(
-        self, info_name: str | None, args: list[str], parent: Context | None = None, **extra: Any
-    ) -> Context:
-        probe = Context(self, parent, resilient_parsing=True, allow_interspersed_args=False)
+    def make_context(self, info_name: Any, args: list[str], parent: Any = None, **more: Any) -> Any:
+        probe = typer.Context(self, parent, resilient_parsing=True, allow_interspersed_args=False)
         word = str(self.make_parser(probe).parse_args(list(args))[0].get("skill"))
         native = CHAT_SKILLS.get(word.lstrip("/$").lower())
-        if native is None or parent is None or not isinstance(parent.command, TyperGroup):
-            return super().make_context(info_name, args, parent, **extra)
+        if native is None:
+            return super().make_context(info_name, args, parent, **more)
         args.remove(word)
         command = parent.command.commands[native]
-        return command.make_context(f"{info_name} {word}", args, parent, **extra)
+        return command.make_context(f"{info_name} {word}", args, parent, **more)
 
 
 run = typer.Typer(
-    cls=_Run,
+    cls=_RunGroup,
     rich_markup_mode=None,
     invoke_without_command=True,
     subcommand_metavar="",

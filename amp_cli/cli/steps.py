@@ -33,27 +33,27 @@ def send(
     from amp_cli.chat import events, wording
     from amp_cli.chat.opening import resume
     from amp_cli.cli import inputs
-    from amp_cli.cli.view import View
+    from amp_cli.cli.chat_printer import ChatPrinter
     from amp_cli.errors import ChannelClosed, Paused
 
     body = inputs.text("message", text, file)
-    view = View(json)
-    with resume(chat, patience=view.patience) as saved:
+    printer = ChatPrinter(json)
+    with resume(chat, patience=printer.patience) as saved:
         try:
             line = saved.send(body, done=done, allow_secrets=allow_secrets)
         except (ChannelClosed, Paused):
-            view.unanswered(saved)
+            printer.unanswered(saved)
             raise
-        view.event(events.message(line))
-        view.say(f"Sent turn {line.seq}/{saved.channel.max_turns}.")
+        printer.event(events.message(line))
+        printer.say(f"Sent turn {line.seq}/{saved.channel.max_turns}.")
         if done and saved.peer is None:
             output.note("Nobody has joined yet, so the chat stays open for them to read it.")
         if wait or saved.channel.status == "closed":
-            view.unanswered(saved, timeout)
-            view.next_step(saved)
+            printer.unanswered(saved, timeout)
+            printer.next_step(saved)
         elif saved.channel.status == "pending_human":  # the send itself went well: exit 0
-            view.event(events.state(saved))
-            view.say(wording.ending(saved.channel, saved.id))
+            printer.event(events.state(saved))
+            printer.say(wording.ending(saved.channel, saved.id))
 
 
 def wait(timeout: Timeout = 50, chat: ChatId = None, json: JsonFlag = False) -> None:
@@ -65,12 +65,12 @@ def wait(timeout: Timeout = 50, chat: ChatId = None, json: JsonFlag = False) -> 
     amp wait --timeout 300
     """
     from amp_cli.chat.opening import resume
-    from amp_cli.cli.view import View
+    from amp_cli.cli.chat_printer import ChatPrinter
 
-    view = View(json)
-    with resume(chat, patience=view.patience) as saved:
-        view.unanswered(saved, timeout)
-        view.next_step(saved)
+    printer = ChatPrinter(json)
+    with resume(chat, patience=printer.patience) as saved:
+        printer.unanswered(saved, timeout)
+        printer.next_step(saved)
 
 
 def ask(
@@ -126,11 +126,11 @@ def close(
     from amp_cli.chat import wording
     from amp_cli.chat.choosing import NoSuchChat
     from amp_cli.chat.opening import resume
-    from amp_cli.cli.view import View
+    from amp_cli.cli.chat_printer import ChatPrinter
 
-    view = View(json)
+    printer = ChatPrinter(json)
     try:
-        saved = resume(chat, patience=view.patience)
+        saved = resume(chat, patience=printer.patience)
     except NoSuchChat:
         if chat is None:
             raise
@@ -141,5 +141,5 @@ def close(
         with saved:
             saved.close(reason, allow_secrets=allow_secrets)
             channel = saved.channel
-    view.event({"event": "closed", "reason": channel.close_reason})
-    view.say(wording.closed(channel))
+    printer.event({"event": "closed", "reason": channel.close_reason})
+    printer.say(wording.closed(channel))

@@ -11,7 +11,7 @@ from amp_cli.errors import Exit
 from amp_cli.protocol.turn import Line, Move
 
 
-class View:
+class ChatPrinter:
     """Prints for one command."""
 
     def __init__(self, as_json: bool) -> None:
@@ -94,14 +94,6 @@ class View:
         else:
             who = "Nothing from the peer yet" if chat.peer else "Nobody has joined yet"
             self.say(f"{who}. Wait again: `amp wait --chat {chat.id}`.")
-
-    def follow(self, chat: Conversation, *, allow_secrets: bool) -> None:
-        """Run the loop to its end."""
-        from amp_cli.cli.live import follow
-
-        follow(self, chat, allow_secrets=allow_secrets)
-        self.event(events.state(chat))
-        self.next_step(chat)
 
     def _ending(self, chat: Conversation) -> None:
         channel, file = chat.channel, chat.settings.result_file

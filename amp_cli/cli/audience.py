@@ -2,58 +2,60 @@
 
 from amp_cli.chat import events, loop, wording
 from amp_cli.chat.conversation import Conversation
+from amp_cli.cli.chat_printer import ChatPrinter
 from amp_cli.cli.screen import Screen
 from amp_cli.cli.signals import signals_interrupt
-from amp_cli.cli.view import View
 from amp_cli.errors import AmpError, Interrupted, RuntimeFailed, StorageError, Unreachable
 from amp_cli.protocol.turn import Line
 from amp_cli.runtimes import Reply
 from amp_cli.runtimes.guard import DONE, parse_reply
 
 
-def follow(view: View, chat: Conversation, *, allow_secrets: bool) -> None:
+def follow(printer: ChatPrinter, chat: Conversation, *, allow_secrets: bool) -> None:
     """Run the loop in front of the user. Whatever stops it early says how to resume."""
     resume = f"`amp resume --chat {chat.id}` carries on."
-    live = Live(view, chat)
+    audience = TerminalAudience(printer, chat)
     if chat.settings.runtime != "human":
-        view.screen = Screen(on_line=live.take_note, hint="a private note to your agent")
+        printer.screen = Screen(on_line=audience.take_note, hint="a private note to your agent")
     try:
-        with signals_interrupt(), view.screen:
-            loop.run(chat, audience=live, allow_secrets=allow_secrets)
+        with signals_interrupt(), printer.screen:
+            loop.run(chat, audience=audience, allow_secrets=allow_secrets)
     except KeyboardInterrupt as error:
         raise Interrupted("Stopped. The chat is saved.", hint=resume) from error
     except (Unreachable, RuntimeFailed, StorageError, Interrupted) as error:
         error.hint = f"{error.hint} {resume}".strip()
         raise
+    printer.event(events.state(chat))
+    printer.next_step(chat)
 
 
-class Live(loop.Audience):
-    """Shows a loop on a view, and puts its questions to the person."""
+class TerminalAudience(loop.Audience):
+    """Shows a loop through a printer, and puts its questions to the person."""
 
-    def __init__(self, view: View, chat: Conversation) -> None:
-        self.view = view
+    def __init__(self, printer: ChatPrinter, chat: Conversation) -> None:
+        self.printer = printer
         self.chat = chat
         self.ask = self._ask
 
     def message(self, line: Line) -> None:
-        self.view.message(self.chat, line)
+        self.printer.message(self.chat, line)
 
     def waiting(self) -> None:
-        self.view.event(events.state(self.chat))
-        self.view.screen.status(lambda: self._progress(self._awaited()))
+        self.printer.event(events.state(self.chat))
+        self.printer.screen.status(lambda: self._progress(self._awaited()))
 
     def composing(self) -> None:
         settings = self.chat.settings
         name = "Your program" if settings.command else settings.runtime
-        self.view.screen.status(lambda: self._progress(f"{name} is composing"))
+        self.printer.screen.status(lambda: self._progress(f"{name} is composing"))
 
     def paused(self) -> None:
-        self.view.event(events.state(self.chat))
-        self.view.say(wording.ending(self.chat.channel, self.chat.id))
-        self.view.screen.status(lambda: "Paused. Staying until a human continues or closes")
+        self.printer.event(events.state(self.chat))
+        self.printer.say(wording.ending(self.chat.channel, self.chat.id))
+        self.printer.screen.status(lambda: "Paused. Staying until a human continues or closes")
 
     def note(self, text: str) -> None:
-        self.view.screen.note(text)
+        self.printer.screen.note(text)
 
     def take_note(self, text: str) -> None:
         try:
@@ -69,7 +71,7 @@ class Live(loop.Audience):
         return self._text(label, unsent.body if unsent else "")
 
     def review(self, reply: Reply) -> Reply | loop.Rejected:
-        screen = self.view.screen
+        screen = self.printer.screen
         text = f"{reply.body}\n{DONE}".lstrip("\n") if reply.done else reply.body
         # Unrendered, so that the reviewer sees every character that would be sent.
         screen.note("\nDraft, not sent yet:\n" + "\n".join(f"| {one}" for one in text.split("\n")))
@@ -87,7 +89,7 @@ class Live(loop.Audience):
                     self.take_note(answer)
 
     def _text(self, label: str, default: str = "") -> str:
-        while not (text := self.view.screen.ask(label, default)).strip():
+        while not (text := self.printer.screen.ask(label, default)).strip():
             pass
         return text
 
@@ -97,5 +99,5 @@ class Live(loop.Audience):
 
     def _progress(self, doing: str) -> str:
         channel = self.chat.channel
-        left = wording.duration(wording.seconds_left(channel, self.view.patience.clock.now()))
+        left = wording.duration(wording.seconds_left(channel, self.printer.patience.clock.now()))
         return f"{doing} - turn {self.chat.seq + 1}/{channel.max_turns}, {left} left"

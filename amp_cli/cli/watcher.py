@@ -8,7 +8,7 @@ import typer
 from amp_cli.account.operator import Operator, short_id
 from amp_cli.chat import wording
 from amp_cli.cli import output
-from amp_cli.cli.look import LATEST_CLOSED
+from amp_cli.cli.saved_chats import LATEST_CLOSED
 from amp_cli.cli.screen import Screen, has_person
 from amp_cli.errors import AmpError, Exit
 from amp_cli.protocol.text import one_line
