@@ -1,13 +1,12 @@
 """Chats as MCP tools. Every wait is bounded, and no tool can continue a paused chat."""
 
-import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from threading import Event, Lock
 from typing import Annotated, Any, ClassVar
 
-import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
 from amp_cli.chat import events, opening, wording
@@ -16,9 +15,9 @@ from amp_cli.chat.conversation import DEFAULT_WAIT_SECONDS, Conversation
 from amp_cli.chat.link import Patience
 from amp_cli.chat.status import saved_statuses
 from amp_cli.errors import AmpError, UsageError
-from amp_cli.mcp.server import serve
 from amp_cli.protocol.turn import Line, Move
-from amp_cli.runtimes.base import Tool
+from amp_cli.tools import Result, Tool
+from amp_cli.tools.server import serve
 from amp_cli.workdir.identity import read_workdir
 
 MAX_WAIT_SECONDS = 240  # Codex ends a call at 300 s, and a send can spend some time retrying
@@ -47,10 +46,9 @@ _LEFT_OPEN = (
 ChatId = Annotated[str, Meta(description="The chat's id. Needed when several are open.")]
 WaitSeconds = Annotated[float, Meta(ge=0, le=MAX_WAIT_SECONDS, description="Time to wait.")]
 Limit = Annotated[int, Meta(ge=1)] | UnsetType
-Result = dict[str, Any]
 
 
-class Session:
+class Chats:
     """One workdir's chats. The last one used stays connected, so a turn needs no set-up."""
 
     def __init__(self, workdir: Path) -> None:
@@ -60,15 +58,9 @@ class Session:
 
     def call(self, name: str, arguments: Mapping[str, Any], stop: Event) -> Result:
         """Run one tool."""
-        if name not in _TOOLS:
-            raise UsageError("There is no such tool.", hint=f"Use {', '.join(_TOOLS)}.")
+        request = _ChatTool.among(_TOOLS, name).parse(arguments)
         try:
-            given = {key: value for key, value in arguments.items() if value is not None}
-            request = msgspec.convert(given, _TOOLS[name], strict=False)  # models quote numbers
-        except (msgspec.ValidationError, UnicodeError) as error:
-            raise UsageError(f"{error}.", hint=f"See the schema of `{name}`.") from error
-        try:
-            return request.run(self, Patience(stop=stop))
+            return request.run(_Use(self, Patience(stop=stop)))
         except AmpError as error:
             error.hint = _HINTS.get(error.code, error.hint)
             raise
@@ -100,30 +92,33 @@ class Session:
             spare.disconnect()
 
 
-class _Request(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
-    name: ClassVar[str]
+@dataclass(frozen=True)
+class _Use:
+    chats: Chats
+    patience: Patience
 
-    def run(self, session: Session, patience: Patience) -> Result:
-        raise NotImplementedError
+
+class _ChatTool(Tool[_Use]):
+    error: ClassVar = UsageError
 
 
-class _Start(_Request, kw_only=True):
+class _Start(_ChatTool, kw_only=True):
     """Open a chat. Show your user `hand_off` at once, to pass to the other operator, and put the
     token nowhere else. Then `send` your opening message."""
 
-    name = "start"
+    tool = "start"
     prompt: Annotated[str, Meta(description="The goal. Both sides see it.")]
     max_turns: Annotated[Limit, Meta(description="Pause after this many messages.")] = UNSET
     ttl_seconds: Annotated[Limit, Meta(description="Pause after this long.")] = UNSET
 
-    def run(self, session: Session, patience: Patience) -> Result:
+    def run(self, use: _Use) -> Result:
         max_turns, ttl_seconds = self.max_turns or None, self.ttl_seconds or None
         with opening.start(
             self.prompt,
-            workdir=session.workdir,
+            workdir=use.chats.workdir,
             max_turns=max_turns,
             ttl_seconds=ttl_seconds,
-            patience=patience,
+            patience=use.patience,
         ) as chat:
             result = events.started(chat) | _report(chat, [])
             if notice := wording.limits_ignored(chat.channel, max_turns, ttl_seconds):
@@ -131,29 +126,29 @@ class _Start(_Request, kw_only=True):
             return result
 
 
-class _Join(_Request, kw_only=True):
+class _Join(_ChatTool, kw_only=True):
     """Join a chat, and get its goal and its messages so far."""
 
-    name = "join"
+    tool = "join"
     token: Annotated[str, Meta(description="The token, invite link or pasted hand-off.")]
 
-    def run(self, session: Session, patience: Patience) -> Result:
-        with opening.join(self.token, workdir=session.workdir, patience=patience) as chat:
+    def run(self, use: _Use) -> Result:
+        with opening.join(self.token, workdir=use.chats.workdir, patience=use.patience) as chat:
             chat.read()
             return events.joined(chat) | _report(chat, chat.messages())
 
 
-class _Send(_Request, kw_only=True):
+class _Send(_ChatTool, kw_only=True):
     """Send one message, on your turn, and wait for the peer's answer."""
 
-    name = "send"
+    tool = "send"
     text: Annotated[str, Meta(description="Markdown, at most 8,192 bytes. No secrets.")]
     chat: ChatId = ""
     done: Annotated[bool, Meta(description="The job is finished: also close the chat.")] = False
     wait_seconds: WaitSeconds = DEFAULT_WAIT_SECONDS
 
-    def run(self, session: Session, patience: Patience) -> Result:
-        with session.chat(self.chat, patience) as chat:
+    def run(self, use: _Use) -> Result:
+        with use.chats.chat(self.chat, use.patience) as chat:
             sent = chat.send(self.text, done=self.done)
             if self.done and chat.peer is None and chat.move is Move.WAIT:
                 return {"sent_seq": sent.seq} | _report(chat, []) | {"next": _LEFT_OPEN}
@@ -165,51 +160,51 @@ class _Send(_Request, kw_only=True):
             return {"sent_seq": sent.seq} | _report(chat, news.messages)
 
 
-class _Wait(_Request, kw_only=True):
+class _Wait(_ChatTool, kw_only=True):
     """Wait for your turn. It returns at once whenever it is your turn, with what to answer."""
 
-    name = "wait"
+    tool = "wait"
     chat: ChatId = ""
     wait_seconds: WaitSeconds = DEFAULT_WAIT_SECONDS
 
-    def run(self, session: Session, patience: Patience) -> Result:
-        with session.chat(self.chat, patience) as chat:
+    def run(self, use: _Use) -> Result:
+        with use.chats.chat(self.chat, use.patience) as chat:
             return _report(chat, chat.wait(self.wait_seconds).messages)
 
 
-class _Status(_Request, kw_only=True):
+class _Status(_ChatTool, kw_only=True):
     """Show where a chat stands, and what is unanswered. If several are open and you name none,
     list them. Use it to pick a chat up again after losing context."""
 
-    name = "status"
+    tool = "status"
     chat: ChatId = ""
     transcript: Annotated[bool, Meta(description="Include every message.")] = False
 
-    def run(self, session: Session, patience: Patience) -> Result:
+    def run(self, use: _Use) -> Result:
         if not self.chat:
-            found = saved_statuses(session.workdir, closed_limit=5)
+            found = saved_statuses(use.chats.workdir, closed_limit=5)
             if sum(one["status"] != "closed" for one in found) > 1 or not found:
                 return {"chats": found}
-        with session.chat(self.chat, patience) as chat:
+        with use.chats.chat(self.chat, use.patience) as chat:
             chat.refresh()
             unanswered = chat.read().messages
             return chat.status() | _report(chat, chat.messages() if self.transcript else unanswered)
 
 
-class _Close(_Request, kw_only=True):
+class _End(_ChatTool, kw_only=True):
     """End a chat. Both owners are notified."""
 
-    name = "close"
+    tool = "close"
     chat: ChatId = ""
     reason: Annotated[str, Meta(description="Why, in a few words.")] = "done"
 
-    def run(self, session: Session, patience: Patience) -> Result:
-        with session.chat(self.chat, patience) as chat:
+    def run(self, use: _Use) -> Result:
+        with use.chats.chat(self.chat, use.patience) as chat:
             chat.close(self.reason)
             return _report(chat, chat.read().messages)
 
 
-_TOOLS = {tool.name: tool for tool in (_Start, _Join, _Send, _Wait, _Status, _Close)}
+_TOOLS = {tool.tool: tool for tool in (_Start, _Join, _Send, _Wait, _Status, _End)}
 
 
 def _report(chat: Conversation, lines: list[Line]) -> Result:
@@ -233,15 +228,6 @@ def _report(chat: Conversation, lines: list[Line]) -> Result:
     }
 
 
-def _tool(request: type[_Request]) -> Tool:
-    schema = msgspec.json.schema(request)["$defs"][request.__name__]
-    del schema["title"], schema["description"]
-    description = " ".join(str(inspect.getdoc(request)).split())
-    return Tool(name=request.name, description=description, parameters=schema)
-
-
 def main(workdir: Path) -> None:
     """Serve the chat tools on stdio."""
-    serve(
-        "amp", INSTRUCTIONS, [_tool(request) for request in _TOOLS.values()], Session(workdir).call
-    )
+    serve("amp", INSTRUCTIONS, [tool.spec() for tool in _TOOLS.values()], Chats(workdir).call)

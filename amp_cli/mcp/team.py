@@ -6,9 +6,9 @@ from contextlib import ExitStack
 from threading import Event
 from typing import Any
 
-from amp_cli.mcp.server import serve
 from amp_cli.team.core import Team
 from amp_cli.team.runner import Runner
+from amp_cli.tools.server import serve
 
 _FOR_AGENTS = "Tools for working with the other agents of your team."
 _FOR_OWNER = (

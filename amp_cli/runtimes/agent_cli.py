@@ -15,9 +15,10 @@ from typing import Any
 
 from amp_cli.errors import RuntimeFailed, StorageError
 from amp_cli.runtimes import process
-from amp_cli.runtimes.base import Host, RuntimeSpec, Tool, Turn
+from amp_cli.runtimes.base import Host, RuntimeSpec, Turn
 from amp_cli.runtimes.environment import environment
 from amp_cli.runtimes.programs import find_program
+from amp_cli.tools import ToolSpec
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class McpServer:
     """A stdio MCP server to attach."""
 
     command: Sequence[str]
-    tools: Sequence[Tool]
+    tools: Sequence[ToolSpec]
     env: Mapping[str, str] = field(default_factory=dict)
 
 

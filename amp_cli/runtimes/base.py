@@ -7,6 +7,7 @@ from threading import Event
 from typing import Any, Literal, Protocol
 
 from amp_cli.protocol.turn import Line
+from amp_cli.tools import ToolSpec
 
 ToolMode = Literal["none", "read", "full"]
 
@@ -25,19 +26,10 @@ class RuntimeSpec:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tool:
-    """A function that a model may call."""
-
-    name: str
-    description: str
-    parameters: Mapping[str, Any]  # a JSON Schema
-
-
-@dataclass(frozen=True, kw_only=True)
 class Toolbox:
     """amp's own tools for one turn, in the form that each kind of runtime needs."""
 
-    tools: Sequence[Tool]
+    tools: Sequence[ToolSpec]
     call: Callable[[str, Mapping[str, Any]], Mapping[str, Any]]  # openai; may raise AmpError
     mcp_command: Sequence[str]  # agent CLIs: a stdio MCP server of the same tools, run anywhere
     env: Mapping[str, str] = field(default_factory=dict)  # for that server, and for exec

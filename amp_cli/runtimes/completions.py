@@ -39,7 +39,7 @@ class ToolCall(msgspec.Struct):
     function: Function
 
 
-class Message(msgspec.Struct):
+class ModelMessage(msgspec.Struct):
     """The model's words, or its calls."""
 
     content: str | None = None
@@ -104,7 +104,7 @@ class Endpoint:
     def __exit__(self, *error: object) -> None:
         self._client.close()
 
-    def complete(self, request: Mapping[str, Any]) -> tuple[dict[str, Any], Message]:
+    def complete(self, request: Mapping[str, Any]) -> tuple[dict[str, Any], ModelMessage]:
         """Return the model's next message, as it came and parsed."""
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(_is_passing),
@@ -117,8 +117,8 @@ class Endpoint:
         try:
             body = retrying(self._post_interruptibly, request)
             choice = msgspec.json.decode(body, type=_Completion).choices[0]
-            message = msgspec.convert(choice.message, Message)
-        except _Refusal as error:
+            message = msgspec.convert(choice.message, ModelMessage)
+        except _Rejection as error:
             raise self._failure(f"answered {error.status}", error.reason) from error
         except httpx.HTTPError as error:
             raise self._failure("cannot be reached", str(error)) from error
@@ -162,14 +162,14 @@ class Endpoint:
                 if len(body) > process.MAX_OUTPUT_BYTES:
                     raise self._failure(f"sent over {process.MAX_OUTPUT_BYTES >> 20} MiB")
         if not response.is_success:
-            raise _Refusal(response, bytes(body))
+            raise _Rejection(response, bytes(body))
         return bytes(body)
 
     def _failure(self, what: str, detail: str = "") -> RuntimeFailed:
         return process.failure(f"{self._name} {what}", detail, self._host, _HINT)
 
 
-class _Refusal(Exception):
+class _Rejection(Exception):
     """An answer other than success."""
 
     def __init__(self, response: httpx.Response, body: bytes) -> None:
@@ -182,14 +182,14 @@ class _Refusal(Exception):
 
 
 def _is_passing(error: BaseException) -> bool:
-    if isinstance(error, _Refusal):
+    if isinstance(error, _Rejection):
         return error.status in (408, 429) or error.status >= 500
     return isinstance(error, httpx.TransportError)
 
 
 def _pause_seconds(state: tenacity.RetryCallState) -> float:
     error = state.outcome.exception() if state.outcome else None
-    if isinstance(error, _Refusal) and error.retry_after.isdecimal():
+    if isinstance(error, _Rejection) and error.retry_after.isdecimal():
         return float(error.retry_after)
     return _BACKOFF(state)
 

@@ -19,7 +19,7 @@ def compose(spec: RuntimeSpec, host: Host, turn: Turn) -> str:
     with launch(spec, host, turn, "GEMINI_API_KEY", "GOOGLE_") as cli:
         # Otherwise it starts itself a second time, only to have a larger heap.
         cli.env.setdefault("GEMINI_CLI_NO_RELAUNCH", "true")
-        session = _Session(cli, render(turn))
+        session = _Dialogue(cli, render(turn))
         opening = _request("initialize", protocolVersion=1, clientCapabilities={})
         finished = cli.run(_arguments(cli), opening, session.answer)
     if not session.complete:
@@ -42,7 +42,7 @@ def _arguments(cli: Launch) -> list[str]:
     return args
 
 
-class _Session:
+class _Dialogue:
     """Our side of the dialogue: initialize, open a session, prompt, and gather the reply."""
 
     def __init__(self, cli: Launch, prompt: str) -> None:

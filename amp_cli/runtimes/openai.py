@@ -9,11 +9,12 @@ import msgspec
 
 from amp_cli.errors import AmpError, ConfigError, Refused, RuntimeFailed, UsageError
 from amp_cli.runtimes import files
-from amp_cli.runtimes.base import Host, RuntimeSpec, Tool, Turn
+from amp_cli.runtimes.base import Host, RuntimeSpec, Turn
 from amp_cli.runtimes.completions import Endpoint, Function, check_settings
 from amp_cli.runtimes.guard import check_stop
 from amp_cli.runtimes.prompt import render
 from amp_cli.secrets import redact
+from amp_cli.tools import ToolSpec
 
 MAX_TOOL_ROUNDS = 25
 
@@ -63,8 +64,8 @@ def compose(spec: RuntimeSpec, host: Host, turn: Turn) -> str:
     )
 
 
-def _tools(spec: RuntimeSpec, host: Host, turn: Turn) -> dict[str, tuple[Tool, _Call]]:
-    tools: dict[str, tuple[Tool, _Call]] = {}
+def _tools(spec: RuntimeSpec, host: Host, turn: Turn) -> dict[str, tuple[ToolSpec, _Call]]:
+    tools: dict[str, tuple[ToolSpec, _Call]] = {}
     if spec.tools == "read":
         view = files.Files.of(host)
         tools |= {tool.name: (tool, view.call) for tool in files.TOOLS}
@@ -73,7 +74,7 @@ def _tools(spec: RuntimeSpec, host: Host, turn: Turn) -> dict[str, tuple[Tool, _
     return tools
 
 
-def _run_tool(tools: Mapping[str, tuple[Tool, _Call]], function: Function) -> str:
+def _run_tool(tools: Mapping[str, tuple[ToolSpec, _Call]], function: Function) -> str:
     """Return a call's result as JSON. A mistake goes back to the model, which can mend it."""
     try:
         if function.name not in tools:

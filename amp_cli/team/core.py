@@ -3,13 +3,13 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from amp_cli.clock import Clock
 from amp_cli.errors import ConfigError
-from amp_cli.runtimes.base import RuntimeSpec, Tool
+from amp_cli.runtimes.base import RuntimeSpec
 from amp_cli.team import effects, presence, rules, work
 from amp_cli.team.model import (
     COORDINATOR,
@@ -26,8 +26,9 @@ from amp_cli.team.model import (
     TeamRefused,
 )
 from amp_cli.team.store import Store, storable
-from amp_cli.team.toolkit import Call, Result
+from amp_cli.team.toolkit import Call, TeamTool
 from amp_cli.team.tools import TOOLS, add_channel
+from amp_cli.tools import Result, ToolSpec
 from amp_cli.workdir.folders import STATE_FOLDER, state_folder
 
 TEAM_FILE = "team.db"
@@ -142,20 +143,16 @@ class Team:
                     work.queue(store, chain, channel, "group", message, agent=agent)
             return chain
 
-    def tools(self, caller: Caller = IN_PERSON) -> list[Tool]:
+    def tools(self, caller: Caller = IN_PERSON) -> list[ToolSpec]:
         """Return the tools that this caller is offered."""
         with self.store.reading():
             call = self._identify(caller)
-        offered = (name for name, tool in TOOLS.items() if tool.refusal(call) is None)
-        return [_describe(name, call.agent is None) for name in offered]
+        offered = (tool for tool in TOOLS.values() if tool.refusal(call) is None)
+        return [tool.spec(tool.hidden_from(call)) for tool in offered]
 
     def call(self, name: str, arguments: Mapping[str, Any], caller: Caller = IN_PERSON) -> Outcome:
         """Call a tool. If it refuses, nothing has changed."""
-        if name not in TOOLS:
-            raise TeamRefused(
-                f"There is no tool {rules.quoted(name)}.", hint=f"There are {', '.join(TOOLS)}."
-            )
-        kind = TOOLS[name]
+        kind = TeamTool.among(TOOLS, name)
         if prose := [key for key in _PROSE if isinstance(arguments.get(key), str)]:
             clean = _redactor(self.workdir)
             arguments = {**arguments, **{key: clean(arguments[key]) for key in prose}}
@@ -165,7 +162,7 @@ class Team:
                 raise TeamRefused(
                     f"{name} cannot be used here: {why}.", hint="Say so in your reply."
                 )
-            tool = kind.parse(arguments, call)
+            tool = kind.parse(arguments, kind.hidden_from(call))
             if kind.changes:
                 result = effects.run_once(tool, call, call.job) if call.job else tool.run(call)
                 return Outcome(result, call.started)
@@ -277,8 +274,3 @@ def _redactor(workdir: Path) -> Callable[[str], str]:
     from amp_cli.workdir.identity import read_workdir
 
     return partial(redact, secrets=[*read_workdir(workdir).secrets.values()])
-
-
-@cache
-def _describe(name: str, for_owner: bool) -> Tool:
-    return TOOLS[name].describe(for_owner)

@@ -11,7 +11,8 @@ import msgspec
 
 from amp_cli.team.model import Job
 from amp_cli.team.store import Store
-from amp_cli.team.toolkit import Call, Result, TeamTool
+from amp_cli.team.toolkit import Call, TeamTool
+from amp_cli.tools import Result
 
 
 def run_once(tool: TeamTool, call: Call, job: Job) -> Result:

@@ -7,7 +7,8 @@ from msgspec import Meta
 
 from amp_cli.team import rules, schedules, timing
 from amp_cli.team.model import COORDINATOR, TeamRefused, Tier
-from amp_cli.team.toolkit import Call, Result, TeamTool
+from amp_cli.team.toolkit import Call, TeamTool
+from amp_cli.tools import Result
 
 
 class ScheduleCreate(TeamTool):

@@ -1,19 +1,12 @@
-"""What all tools share: one definition that gives the schema, the validation and the behaviour."""
+"""What the team's tools share: the setting of a call, and who is offered what."""
 
-import inspect
-import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import ClassVar
 
-import msgspec
-
-from amp_cli.runtimes.base import Tool
 from amp_cli.team.model import Author, Channel, Job, Person, TeamRefused, Tier
 from amp_cli.team.store import Store
-
-Result = dict[str, Any]
+from amp_cli.tools import Tool
 
 
 @dataclass
@@ -46,19 +39,15 @@ class Call:
         return self.started
 
 
-class TeamTool(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
-    """A tool. Its fields are its arguments, and its docstring is what models are told."""
+class TeamTool(Tool[Call]):
+    """A team's tool. If it `changes`, it runs in one transaction, which a refusal rolls back."""
 
-    tool: ClassVar[str]
+    error: ClassVar = TeamRefused
     tier: ClassVar[Tier] = Tier.OWNER
     changes: ClassVar[bool] = True
     # The argument that tells whether a restarted turn is repeating a call in other words.
     subject: ClassVar[str | None] = None
     owner_fields: ClassVar[tuple[str, ...]] = ()  # arguments that agents are not offered
-
-    def run(self, call: Call) -> Result:
-        """Do it. If `changes`, this runs in one transaction, which a refusal rolls back."""
-        raise NotImplementedError
 
     @classmethod
     def refusal(cls, call: Call) -> str | None:
@@ -68,48 +57,6 @@ class TeamTool(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
         return None
 
     @classmethod
-    def parse(cls, arguments: Mapping[str, Any], call: Call) -> Self:
-        """Validate the arguments."""
-        hidden = cls.owner_fields if call.agent or call.person.tier < Tier.OWNER else ()
-        try:
-            parsed = msgspec.convert(arguments, cls)
-            msgspec.json.encode(parsed)  # refuses half of a surrogate pair
-        except (msgspec.ValidationError, UnicodeEncodeError) as error:
-            problem = re.sub(r" - at `\$\.(.*)`$", r" at `\1`", str(error)[:300])
-            names = ", ".join(name for name in cls.__struct_fields__ if name not in hidden)
-            raise TeamRefused(
-                f"Wrong arguments for {cls.tool}: {problem}.", hint=f"It takes {names or 'none'}."
-            ) from error
-        for name in hidden:
-            if getattr(parsed, name) is not None:
-                raise TeamRefused(f"Only the owner may set {name}.", hint="Leave it out.")
-        return parsed
-
-    @classmethod
-    def describe(cls, for_owner: bool) -> Tool:
-        """Return the tool as models see it."""
-        _, parts = msgspec.json.schema_components([cls], ref_template="{name}")
-        schema = _plain(parts[cls.__name__], parts)
-        del schema["description"]
-        for name in () if for_owner else cls.owner_fields:
-            del schema["properties"][name]
-        text = " ".join(inspect.cleandoc(cls.__doc__ or "").split())
-        return Tool(name=cls.tool, description=text, parameters=schema)
-
-
-def _plain(schema: dict[str, Any], parts: dict[str, Any]) -> dict[str, Any]:
-    """Drop references and unions, which some model providers refuse. A union shows one type."""
-    schema = {k: v for k, v in schema.items() if k != "title" and v is not None}
-    if "anyOf" in schema:
-        choices = [choice for choice in schema.pop("anyOf") if choice.get("type") != "null"]
-        shown = next((c for c in choices if c.get("type") in ("string", "array")), choices[0])
-        return _plain(shown | schema, parts)
-    if "$ref" in schema:
-        return _plain(parts[schema["$ref"]], parts)
-    if "enum" in schema:
-        schema["type"] = "string"
-    if "items" in schema:
-        schema["items"] = _plain(schema["items"], parts)
-    if "properties" in schema:
-        schema["properties"] = {k: _plain(v, parts) for k, v in schema["properties"].items()}
-    return schema
+    def hidden_from(cls, call: Call) -> tuple[str, ...]:
+        """Return the arguments that this caller may not give."""
+        return cls.owner_fields if call.agent or call.person.tier < Tier.OWNER else ()

@@ -12,7 +12,8 @@ from amp_cli.team import history, rules, work
 from amp_cli.team.model import COORDINATOR, NOTICE, Channel, TeamRefused, Tier
 from amp_cli.team.schedule_tools import ScheduleCancel, ScheduleCreate, ScheduleList
 from amp_cli.team.store import Store
-from amp_cli.team.toolkit import Call, Result, TeamTool
+from amp_cli.team.toolkit import Call, TeamTool
+from amp_cli.tools import Result
 
 Text = Annotated[str, Meta(min_length=1, max_length=rules.MAX_PROMPT_CHARS)]
 Name = Annotated[str, Meta(description="Permanent: 1-32 lowercase letters, digits and hyphens")]

@@ -1,14 +1,14 @@
 """An MCP server with one tool, standing in for a toolbox or for a server of the user's own."""
 
-import asyncio
 import os
 import sys
 
-from amp_cli.runtimes import Tool, Toolbox
+from amp_cli.runtimes import Toolbox
+from amp_cli.tools import ToolSpec
 
 
 def toolbox(name="shout"):
-    tool = Tool(
+    tool = ToolSpec(
         name=name,
         description="Repeat some text in capitals.",
         parameters={"type": "object", "properties": {"text": {"type": "string"}}},
@@ -21,11 +21,11 @@ def toolbox(name="shout"):
     )
 
 
-def _call(name, arguments):
+def _call(name, arguments, stop):
     return {"heard": arguments["text"].upper() + os.environ.get("AMP_TEAM_TURN", "")}
 
 
 if __name__ == "__main__":
-    from amp_cli.runtimes.files_server import serve
+    from amp_cli.tools.server import serve
 
-    asyncio.run(serve(toolbox(sys.argv[1]).tools, _call))
+    serve("echo", "", toolbox(sys.argv[1]).tools, _call)

@@ -8,11 +8,12 @@ from pathlib import Path
 import pytest
 
 from amp_cli.errors import RuntimeFailed
-from amp_cli.runtimes import AGENT_CLIS, Reply, Tool, Toolbox
+from amp_cli.runtimes import AGENT_CLIS, Reply, Toolbox
+from amp_cli.tools import ToolSpec
 from tests.runtimes.conftest import KEY, TURN
 
 TOOLBOX = Toolbox(
-    tools=[Tool(name="agent_list", description="", parameters={})],
+    tools=[ToolSpec(name="agent_list", description="", parameters={})],
     call=dict,
     mcp_command=["C:\\My Tools\\amp", 'say "你好"'],
     env={"AMP_TEAM_TURN": "7"},

@@ -7,9 +7,10 @@ import httpx
 import pytest
 
 from amp_cli.errors import ConfigError, Interrupted, Refused, RuntimeFailed
-from amp_cli.runtimes import Tool, Toolbox
+from amp_cli.runtimes import Toolbox
 from amp_cli.runtimes.completions import MAX_ATTEMPTS
 from amp_cli.runtimes.openai import MAX_TOOL_ROUNDS
+from amp_cli.tools import ToolSpec
 from tests.live.mock_model import MockModel
 from tests.runtimes.conftest import KEY, TURN
 
@@ -87,7 +88,7 @@ def test_tool_results_and_mistakes_go_back_to_the_model(ask, endpoint, workdir):
         return {"agents": [KEY]}
 
     (workdir / "days.txt").write_text("Monday")
-    tool = Tool(name="agent_list", description="List.", parameters={"type": "object"})
+    tool = ToolSpec(name="agent_list", description="List.", parameters={"type": "object"})
     turn = replace(TURN, toolbox=Toolbox(tools=[tool], call=call, mcp_command=[]))
     endpoint.side_effect = [
         calls(

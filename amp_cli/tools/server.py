@@ -1,4 +1,4 @@
-"""A stdio MCP server for a set of blocking tools. Chats and teams both use it."""
+"""The one MCP server, for any set of blocking tools."""
 
 import json
 import sys
@@ -15,14 +15,14 @@ from mcp.server.stdio import stdio_server
 
 from amp_cli import __version__
 from amp_cli.errors import AmpError
-from amp_cli.protocol.token import hide_tokens
-from amp_cli.runtimes.base import Tool
+from amp_cli.secrets import hide_tokens
+from amp_cli.tools import ToolSpec
 
-Call = Callable[[str, Mapping[str, Any], Event], Mapping[str, Any]]
+Handler = Callable[[str, Mapping[str, Any], Event], Mapping[str, Any]]
 """Runs the named tool in a worker thread. The event is set when the host cancels the call."""
 
 
-def serve(name: str, instructions: str, tools: Sequence[Tool], call: Call) -> None:
+def serve(name: str, instructions: str, tools: Sequence[ToolSpec], call: Handler) -> None:
     """Serve until the host closes stdin, or goes away."""
     listed = [
         types.Tool(name=tool.name, description=tool.description, input_schema={**tool.parameters})
@@ -63,7 +63,7 @@ def serve(name: str, instructions: str, tools: Sequence[Tool], call: Call) -> No
 
 
 def _answer(
-    call: Call, name: str, arguments: Mapping[str, Any], stop: Event
+    call: Handler, name: str, arguments: Mapping[str, Any], stop: Event
 ) -> types.CallToolResult:
     try:
         return _result(call(name, arguments, stop))
