@@ -9,7 +9,7 @@ with FakeBroker() as broker:
 import heapq
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from itertools import count
@@ -22,12 +22,10 @@ import msgspec
 
 from amp_cli.broker import identity
 from amp_cli.broker.accounts import Credentials
-from amp_cli.broker.app import Call
 from amp_cli.broker.db import Sqlite
-from amp_cli.broker.exchange import Response
-from amp_cli.broker.routes import ROUTES
+from amp_cli.broker.http import Response
+from amp_cli.broker.routes import NO_SUCH_ROUTE, ROUTES, RoutedRequest
 from amp_cli.broker.services import Services
-from amp_cli.broker.stock import answer_as_stock
 from amp_cli.broker.transport import InProcessTransport
 from amp_cli.clock import Clock
 
@@ -43,6 +41,13 @@ __all__ = [
     "Status",
     "SwallowedPost",
 ]
+
+# What the bundled broker adds to the stock one, and `stock=True` takes away.
+_ADDED_ROUTES = {"guest", "notices"}
+_ADDED_PARAMETERS = {"wait", "seen_status", "seen_members", "html"}
+_ADDED_IN = {"max_turns", "ttl_seconds", "idempotency_key", "answers_seq", "close_reason"}
+_ADDED_OUT = {"invite_url", "features", "idempotent", "guest", "last_polled_at", "read_seq"}
+_ADDED_OUT |= {"channel_id", "code", "limit"}
 
 
 class FakeClock(Clock):
@@ -202,11 +207,11 @@ class FakeBroker:
         finally:
             self.url = before
 
-    def _answer(self, call: Call, handle: Callable[[Call], Response]) -> Response:
+    def _answer(self, call: RoutedRequest, handle: Callable[[RoutedRequest], Response]) -> Response:
         call.request.origin = self.url
 
         def arrive() -> Response:
-            return answer_as_stock(call, handle) if self._stock else handle(call)
+            return _answer_as_stock(call, handle) if self._stock else handle(call)
 
         match self._log_and_take_fault(call):
             case None:
@@ -229,7 +234,7 @@ class FakeBroker:
                 headers = () if retry_after is None else (("retry-after", str(retry_after)),)
                 return Response(code, content, headers)
 
-    def _log_and_take_fault(self, call: Call) -> Fault | None:
+    def _log_and_take_fault(self, call: RoutedRequest) -> Fault | None:
         request, name = call.request, call.route.name
         with self._mutex:
             self.requests.append(LoggedRequest(request.method, name, dict(request.query)))
@@ -259,5 +264,26 @@ class _FakeTransport(InProcessTransport):
         super().__init__(fake._broker, clock)
         self._fake = fake
 
-    def answer(self, call: Call) -> Response:
+    def answer(self, call: RoutedRequest) -> Response:
         return self._fake._answer(call, super().answer)
+
+
+def _answer_as_stock(call: RoutedRequest, handle: Callable[[RoutedRequest], Response]) -> Response:
+    """Handle a call with the additions taken out of the request and of the answer."""
+    if call.route.name in _ADDED_ROUTES:
+        return Response(404, _without(_ADDED_OUT, NO_SUCH_ROUTE.body))
+    request = call.request
+    request.query = {k: v for k, v in request.query.items() if k not in _ADDED_PARAMETERS}
+    with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):  # the route refuses it
+        request.body = _without(_ADDED_IN, request.body)
+    response = handle(call)
+    return Response(response.status, _without(_ADDED_OUT, response.body), response.headers)
+
+
+def _without(names: set[str], json: bytes) -> bytes:
+    def prune(value: object) -> object:
+        if isinstance(value, dict):
+            return {name: prune(inner) for name, inner in value.items() if name not in names}
+        return [prune(inner) for inner in value] if isinstance(value, list) else value
+
+    return msgspec.json.encode(prune(msgspec.json.decode(json)))

@@ -17,8 +17,8 @@ from uuid import uuid4
 import psutil
 import uvloop
 
-from amp_cli.broker.records import ChannelState, Seat, Turn
-from amp_cli.broker.secret import new_join_token
+from amp_cli.broker.keys import new_join_token
+from amp_cli.broker.records import ChannelState, MessageRow, SeatState
 from amp_cli.protocol.wire import DEFAULT_MAX_TURNS, Posted
 from amp_cli.workdir.identity import read_workdir
 from benchmarks.harness import Options, Report
@@ -80,7 +80,7 @@ def _throughput(report: Report, options: Options) -> None:
 def _fill(served: Served, agent: Agent, messages: int) -> None:
     """Store finished chats of the agent that will be measured."""
     store, now = served.services.channels.store, time.time()
-    seats = (Seat(0, agent.agent_id, agent.owner, agent.address, now),)
+    seats = (SeatState(0, agent.agent_id, agent.owner, agent.address, now),)
     answer = Posted(seq=1, status="open", turn_count=1, max_turns=DEFAULT_MAX_TURNS)
     with served.services.db.transaction():
         for _ in range(messages // DEFAULT_MAX_TURNS):
@@ -88,7 +88,7 @@ def _fill(served: Served, agent: Agent, messages: int) -> None:
             new = ChannelState(*known, "open", 10, 0, now, now, None, None, seats)
             store.add(new)
             for seq in range(1, DEFAULT_MAX_TURNS + 1):
-                store.add_turn(new, Turn(seq, 0, BODY, now), uuid4().hex, answer)
+                store.add_message(new, MessageRow(seq, 0, BODY, now), uuid4().hex, answer)
             store.save(new, ChannelState(*known, "closed", 10, 10, now, now, now, "done", seats))
     served.services.db.run("PRAGMA wal_checkpoint(TRUNCATE)")
 

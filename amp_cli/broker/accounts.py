@@ -5,13 +5,14 @@ import re
 from dataclasses import dataclass, field
 from uuid import uuid4
 
-from amp_cli.broker import limits, secret
+from amp_cli.broker import keys, limits
 from amp_cli.broker.db import Database
-from amp_cli.broker.records import Agent, Caller, Owner
-from amp_cli.broker.refusal import BadAccount, Invalid, Refusal
+from amp_cli.broker.errors import BadAccount, InvalidField, Refused
+from amp_cli.broker.limits import Throttle
+from amp_cli.broker.records import KeyHolder, Owner, StoredAgent
 from amp_cli.broker.store import AccountStore
-from amp_cli.broker.throttle import Throttle
 from amp_cli.clock import Clock
+from amp_cli.protocol.wire import Code
 
 DOMAIN = "amp.local"
 OPERATOR_NAME = "human-operator"
@@ -49,51 +50,57 @@ class Accounts:
         self._clock = clock
         self._logins = Throttle(limits.FAILED_LOGINS_PER_MINUTE, "failed logins", clock)
 
-    def caller(self, api_key: str | None) -> Caller:
+    def caller(self, api_key: str | None) -> KeyHolder:
         """Return whom a key speaks for."""
         if not api_key:
-            raise Refusal(401, "Missing X-API-Key header")
-        caller = self.store.caller(secret.digest(api_key))
+            raise Refused(401, Code.BAD_KEY, "Missing X-API-Key header")
+        caller = self.store.caller(keys.digest(api_key))
         if caller is None:
-            raise Refusal(401, "Unknown or revoked API key")
+            raise Refused(401, Code.BAD_KEY, "Unknown or revoked API key")
         return caller
 
-    def acting_as(self, caller: Caller, agent_id: str) -> Caller:
+    def acting_as(self, caller: KeyHolder, agent_id: str) -> KeyHolder:
         """Return the agent that a request names, if the caller's key may act for it."""
         if agent_id == caller.agent_id:
             return caller
         agent = self.store.agent(agent_id)
         if agent is None:
-            raise Refusal(404, "Agent not found")
+            raise Refused(404, Code.UNKNOWN_AGENT, "Agent not found")
         if caller.owner is None or agent.owner != caller.owner:
-            raise Refusal(403, "This key cannot act for that agent")
-        return Caller(agent.id, agent.owner, agent.address)
+            raise Refused(403, Code.UNKNOWN_AGENT, "This key cannot act for that agent")
+        return KeyHolder(agent.id, agent.owner, agent.address)
 
-    def visible_agent(self, caller: Caller, agent_id: str) -> Agent:
+    def visible_agent(self, caller: KeyHolder, agent_id: str) -> StoredAgent:
         """Return one of the caller's agents. Other people's do not seem to exist."""
         agent = self.store.agent(agent_id)
         if agent and (agent.id == caller.agent_id or (agent.owner and agent.owner == caller.owner)):
             return agent
-        raise Refusal(404, "Agent not found")
+        raise Refused(404, Code.UNKNOWN_AGENT, "Agent not found")
 
     def register(
         self, owner: str, name: str, address: str | None, role: str, description: str, prompt: str
-    ) -> Agent:
+    ) -> StoredAgent:
         """Add an agent that has no key of its own: its owner's keys act for it."""
         address = address or address_of(_slug(name), owner)
         local, _, _ = address.rpartition("@")
         if address != address_of(local, owner):
-            raise Refusal(400, f"The address must end with {address_of('', owner)}")
+            raise Refused(400, "invalid", f"The address must end with {address_of('', owner)}")
         if not _NAME.fullmatch(local):
-            raise Invalid(f"The part before @ must be {_NAME_RULE}", "body", "address")
-        agent = Agent(str(uuid4()), owner, name, address, role, description, prompt, self._now())
+            raise InvalidField(f"The part before @ must be {_NAME_RULE}", "body", "address")
+        agent = StoredAgent(
+            str(uuid4()), owner, name, address, role, description, prompt, self._now()
+        )
         with self._db.transaction():
             self._db.lock(f"owner {owner}")
             others = self.store.agents_of(owner)
             if local == OPERATOR_NAME or any(other.address == address for other in others):
-                raise Refusal(409, f"The address {address} is taken")
+                raise Refused(409, "address_taken", f"The address {address} is taken")
             if len(others) >= limits.MAX_AGENTS_PER_OWNER:
-                raise Refusal(429, f"An owner may have {limits.MAX_AGENTS_PER_OWNER} agents")
+                raise Refused(
+                    429,
+                    "too_many_agents",
+                    f"An owner may have {limits.MAX_AGENTS_PER_OWNER} agents",
+                )
             self.store.add_agent_if_new(agent)
         return agent
 
@@ -127,20 +134,20 @@ class Accounts:
     def add_agent_at(self, address: str, owner: str) -> Credentials:
         """Add an agent with a key, taking its address on trust."""
         name = address.partition("@")[0]
-        agent = Agent(str(uuid4()), owner, name, address, "", "", "", self._now())
+        agent = StoredAgent(str(uuid4()), owner, name, address, "", "", "", self._now())
         with self._db.transaction():
             self.store.add_owner_if_new(Owner(str(uuid4()), owner, None, self._now()))
             self.store.add_agent_if_new(agent)
             return self._give_key(agent.id, address, owner)
 
     def _give_key(self, agent_id: str, address: str, owner: str) -> Credentials:
-        api_key = secret.new_api_key()
-        self.store.set_key_hash(agent_id, secret.digest(api_key))
+        api_key = keys.new_api_key()
+        self.store.set_key_hash(agent_id, keys.digest(api_key))
         return Credentials(agent_id, address, api_key, owner)
 
-    def guest(self, name: str, api_key: str) -> tuple[Caller, bool]:
+    def guest(self, name: str, api_key: str) -> tuple[KeyHolder, bool]:
         """Return this key's holder, and whether it was added just now. Needs a transaction."""
-        key_hash = secret.digest(api_key)
+        key_hash = keys.digest(api_key)
         self._db.lock(f"key {key_hash}")
         if known := self.store.caller(key_hash):
             return known, False
@@ -148,12 +155,12 @@ class Accounts:
         if name in ("", "guest"):
             name = f"visitor-{agent_id[:4]}"  # so that a host can tell which one to revoke
         # Every owner's address has a dot after the @, so no guest can pass for one.
-        agent = Agent(agent_id, None, name, f"{name}@guest", "guest", "", "", self._now())
+        agent = StoredAgent(agent_id, None, name, f"{name}@guest", "guest", "", "", self._now())
         self.store.add_agent_if_new(agent)
         self.store.set_key_hash(agent.id, key_hash)
-        return Caller(agent.id, None, agent.address), True
+        return KeyHolder(agent.id, None, agent.address), True
 
-    def revoke(self, which: str) -> Agent:
+    def revoke(self, which: str) -> StoredAgent:
         """Take away the key of the agent with this id, address or name."""
         found = [a for a, _ in self.store.all_agents() if which in (a.id, a.address, a.name)]
         if len(found) != 1:
@@ -189,7 +196,7 @@ class Accounts:
                 "That password is too short.",
                 hint=f"Use at least {limits.MIN_PASSWORD_CHARACTERS} characters.",
             )
-        password_hash = secret.hash_password(password)
+        password_hash = keys.hash_password(password)
         with self._db.transaction():
             self.store.set_password_hash(username, password_hash)
             self.store.drop_sessions(username, math.inf)
@@ -198,30 +205,30 @@ class Accounts:
         """Check a password and return a session token. It is slow on purpose."""
         self._logins.charge(client)
         owner = self.store.owner(username)
-        if not secret.password_matches(password, owner.password_hash if owner else None):
-            raise Refusal(401, "Wrong username or password")
+        if not keys.password_matches(password, owner.password_hash if owner else None):
+            raise Refused(401, Code.BAD_KEY, "Wrong username or password")
         self._logins.refund(client)
         return self.open_session(username)
 
     def open_session(self, owner: str) -> str:
         """Return a session token without asking for a password."""
-        token, now = secret.new_session_token(), self._now()
+        token, now = keys.new_session_token(), self._now()
         with self._db.transaction():
             self.store.drop_sessions(owner, now)
-            self.store.add_session(secret.digest(token), owner, now + limits.SESSION_SECONDS)
+            self.store.add_session(keys.digest(token), owner, now + limits.SESSION_SECONDS)
         return token
 
     def session_owner(self, token: str | None) -> str:
         """Return who logged in to get this token."""
-        owner = self.store.session_owner(secret.digest(token or ""), self._now())
+        owner = self.store.session_owner(keys.digest(token or ""), self._now())
         if owner is None:
-            raise Refusal(401, "Not logged in, or the login has expired")
+            raise Refused(401, Code.BAD_KEY, "Not logged in, or the login has expired")
         return owner
 
     def log_out(self, token: str) -> None:
         """End one login."""
         with self._db.transaction():
-            self.store.drop_session(secret.digest(token))
+            self.store.drop_session(keys.digest(token))
 
     def _now(self) -> float:
         return self._clock.now().timestamp()

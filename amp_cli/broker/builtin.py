@@ -6,9 +6,9 @@ from threading import Event
 
 from amp_cli.broker.accounts import Credentials
 from amp_cli.broker.db import Sqlite
-from amp_cli.broker.doorbell import Doorbell, Pause
 from amp_cli.broker.services import Services
-from amp_cli.broker.transport import InProcessTransport
+from amp_cli.broker.transport import InProcessTransport, Pause
+from amp_cli.broker.wakeups import WakeupPipes
 from amp_cli.clock import Clock
 
 __all__ = ["BuiltinBroker", "Credentials"]
@@ -27,7 +27,7 @@ class BuiltinBroker:
     def __init__(self, path: Path) -> None:
         self._db = Sqlite(path)
         self._broker = Services(self._db, Clock())
-        self.transport = _SharedFileTransport(self._broker, Doorbell(Path(f"{path}-waiting")))
+        self.transport = _SharedFileTransport(self._broker, WakeupPipes(Path(f"{path}-waiting")))
 
     def new_agent(self, address: str) -> Credentials:
         """Add an agent, even if another has the same address."""
@@ -43,10 +43,10 @@ class BuiltinBroker:
 
 
 class _SharedFileTransport(InProcessTransport):
-    def __init__(self, broker: Services, doorbell: Doorbell) -> None:
+    def __init__(self, broker: Services, pipes: WakeupPipes) -> None:
         super().__init__(broker, Clock())
-        self._doorbell = doorbell
-        broker.db.listeners.add(doorbell.ring)
+        self._pipes = pipes
+        broker.db.listeners.add(pipes.wake)
 
     def waiting(self, channel_id: str, changed: Event) -> AbstractContextManager[Pause]:
-        return self._doorbell.waiting(channel_id)
+        return self._pipes.waiting(channel_id)

@@ -2,25 +2,26 @@
 
 from uuid import uuid4
 
-from amp_cli.broker import limits, rules, secret
+from amp_cli.broker import keys, limits, rules
 from amp_cli.broker.accounts import Accounts
 from amp_cli.broker.db import Database
+from amp_cli.broker.errors import InvalidField, NotForGuests, Refused
+from amp_cli.broker.limits import Throttle
 from amp_cli.broker.notices import Notices
-from amp_cli.broker.presence import Presence
-from amp_cli.broker.records import Caller, ChannelState, Seat, Turn
-from amp_cli.broker.refusal import Invalid, NotForGuests, Refusal
+from amp_cli.broker.presence import PresenceMarks
+from amp_cli.broker.records import ChannelState, KeyHolder, MessageRow, SeatState
 from amp_cli.broker.store import ChannelStore
-from amp_cli.broker.throttle import Throttle
 from amp_cli.clock import Clock
 from amp_cli.protocol import wire
+from amp_cli.protocol.wire import Code
 
 
-class Channels:
+class ChannelService:
     """What agents, guests and owners can do with channels."""
 
     def __init__(self, db: Database, clock: Clock, accounts: Accounts, notices: Notices) -> None:
         self.store = ChannelStore(db)
-        self.presence = Presence(db)
+        self.presence = PresenceMarks(db)
         self._db = db
         self._clock = clock
         self._accounts = accounts
@@ -31,14 +32,14 @@ class Channels:
         """Return the time in seconds since the epoch."""
         return self._clock.now().timestamp()
 
-    def create(self, agent: Caller, new: wire.NewChannel) -> ChannelState:
+    def create(self, agent: KeyHolder, new: wire.NewChannel) -> ChannelState:
         """Open a channel with the agent in the creator's seat."""
         if agent.owner is None:
             raise NotForGuests
         now = self.now()
         channel = ChannelState(
             id=str(uuid4()),
-            token=secret.new_join_token(),
+            token=keys.new_join_token(),
             prompt=new.initial_prompt,
             status="open",
             max_turns=new.max_turns or wire.DEFAULT_MAX_TURNS,
@@ -47,20 +48,21 @@ class Channels:
             created_at=now,
             closed_at=None,
             close_reason=None,
-            seats=(Seat(0, agent.agent_id, agent.owner, agent.address, now),),
+            seats=(SeatState(0, agent.agent_id, agent.owner, agent.address, now),),
         )
         with self._db.transaction():
             self._db.lock(f"owner {agent.owner}")
             if self.store.count_open(agent.owner, now) >= limits.MAX_OPEN_CHANNELS_PER_OWNER:
-                raise Refusal(
+                raise Refused(
                     429,
+                    "too_many_channels",
                     f"An owner may have {limits.MAX_OPEN_CHANNELS_PER_OWNER} open channels. "
                     "Close some, or wait for their time limit",
                 )
             self.store.add(channel)
         return channel
 
-    def join(self, agent: Caller, token: str) -> ChannelState:
+    def join(self, agent: KeyHolder, token: str) -> ChannelState:
         """Take the second seat, or return to one's own."""
         with self._db.transaction():
             channel = self._lock_for_newcomer(token, agent.owner or agent.agent_id)
@@ -70,17 +72,19 @@ class Channels:
         self.presence.mark(channel, _member(channel, agent), self.now())
         return channel
 
-    def seat_guest(self, token: str, guest: wire.NewGuest, client: str) -> Caller:
+    def seat_guest(self, token: str, guest: wire.NewGuest, client: str) -> KeyHolder:
         """Give the second seat to someone with no account, or find the seat they already have."""
         with self._db.transaction():
             channel = self._lock_for_newcomer(token, f"from {client}")
             agent, is_new = self._accounts.guest(guest.name, guest.api_key)
             if not is_new and not rules.seat_of(channel, agent.agent_id):
-                raise Invalid("This key is in use. Make a new one for each seat", "body", "api_key")
+                raise InvalidField(
+                    "This key is in use. Make a new one for each seat", "body", "api_key"
+                )
             self._save(channel, rules.after_join(channel, agent, self.now()))
         return agent
 
-    def post(self, agent: Caller, token: str, new: wire.NewMessage) -> wire.Posted:
+    def post(self, agent: KeyHolder, token: str, new: wire.NewMessage) -> wire.Posted:
         """Store one message. A repeated key gets the first answer, whatever has happened since."""
         key = new.idempotency_key
         with self._db.transaction():
@@ -96,17 +100,19 @@ class Channels:
             answer = wire.Posted(
                 seq=seq, status=after.status, turn_count=seq, max_turns=after.max_turns
             )
-            self.store.add_turn(channel, Turn(seq, seat.position, new.body, now), key, answer)
+            self.store.add_message(
+                channel, MessageRow(seq, seat.position, new.body, now), key, answer
+            )
             self._save(channel, after)
         return answer
 
-    def poll(self, agent: Caller, token: str) -> ChannelState:
+    def poll(self, agent: KeyHolder, token: str) -> ChannelState:
         """Return a member's channel, and note that the member is there."""
         channel, seat = self.as_member(agent, token)
         self.presence.mark(channel, seat, self.now())
         return channel
 
-    def close(self, agent: Caller, token: str, reason: str | None) -> ChannelState:
+    def close(self, agent: KeyHolder, token: str, reason: str | None) -> ChannelState:
         """Close a channel as one of its members."""
         with self._db.transaction():
             self._db.lock(token)
@@ -129,7 +135,7 @@ class Channels:
             channel = self.as_owner(owner, token)
             return self._save(channel, rules.after_continue(channel, turns, minutes, self.now()))
 
-    def as_member(self, agent: Caller, token: str) -> tuple[ChannelState, Seat]:
+    def as_member(self, agent: KeyHolder, token: str) -> tuple[ChannelState, SeatState]:
         """Return a channel and the agent's seat in it."""
         channel = self._find(token)
         if channel is None:
@@ -173,12 +179,12 @@ class Channels:
         return new
 
 
-def _member(channel: ChannelState, agent: Caller) -> Seat:
+def _member(channel: ChannelState, agent: KeyHolder) -> SeatState:
     seat = rules.seat_of(channel, agent.agent_id)
     if seat is None:
-        raise Refusal(403, "This agent is not a member of the channel")
+        raise Refused(403, Code.NOT_A_MEMBER, "This agent is not a member of the channel")
     return seat
 
 
-def _not_found() -> Refusal:
-    return Refusal(404, "Channel not found")
+def _not_found() -> Refused:
+    return Refused(404, Code.UNKNOWN_CHANNEL, "Channel not found")

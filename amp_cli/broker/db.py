@@ -1,6 +1,5 @@
 """What the broker needs from a database, and the SQLite one."""
 
-import re
 import sqlite3
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -19,10 +18,6 @@ Listener = Callable[[str | None], None]
 """Told the id of a channel that changed, or None when any may have. Called from any thread."""
 
 CACHE_KIB = 32 * 1024  # SQLite's own 2 MiB cannot hold the busy part of a large database
-
-# Another URL, a mistyped one or libpq's `name=value` form. As a path, it would put a password in
-# the name of a new file.
-_NOT_A_PATH = re.compile(r"://|^postgres(ql)?:|(^|\s)(host|dbname|user|password|service)\s*=")
 
 
 class Database(ABC):
@@ -130,29 +125,8 @@ class Sqlite(Database):
             self._db.close()
 
 
-def open_database(location: str) -> Database:
-    """Open a `postgresql://` URL, or else the SQLite file at this path."""
-    if location.startswith(("postgresql://", "postgres://")):
-        try:
-            from amp_cli.broker.postgres import Postgres
-        except ImportError as error:
-            raise ConfigError(
-                "PostgreSQL needs the psycopg package, which is not installed.",
-                hint="Install amp with its `postgres` extra: amp-chat[postgres].",
-            ) from error
-        return Postgres(location)
-    if _NOT_A_PATH.search(location):
-        raise ConfigError(
-            "The broker cannot use this kind of database address.",
-            hint="Give --db the path of a SQLite file, or a postgresql:// URL.",
-        )
-    path = Path(location).expanduser().absolute()
-    _refuse_foreign_file(path)
-    return Sqlite(path)
-
-
-def _refuse_foreign_file(path: Path) -> None:
-    # Migrating would add our tables to, say, the stock broker's database.
+def refuse_foreign_file(path: Path) -> None:
+    """Keep migrations from adding our tables to, say, the stock broker's database."""
     with storage_errors(path):
         if not path.exists():
             return

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from amp_cli.broker.accounts import Credentials
-from amp_cli.broker.refusal import BadAccount
+from amp_cli.broker.errors import BadAccount
 from amp_cli.database import storage_errors
 
 AGENT_FILE = "AGENT.md"

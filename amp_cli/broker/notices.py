@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from amp_cli.broker import limits
 from amp_cli.broker.accounts import DOMAIN, OPERATOR_NAME, address_of
 from amp_cli.broker.db import Database
-from amp_cli.broker.records import Agent, Caller, ChannelState, Notice
-from amp_cli.broker.refusal import Refusal
+from amp_cli.broker.errors import Refused
+from amp_cli.broker.records import ChannelState, KeyHolder, Notice, StoredAgent
 from amp_cli.broker.store import AccountStore, NoticeStore
 
 SENDER = f"chat-channel@{DOMAIN}"
@@ -40,18 +40,18 @@ class Notices:
             address = address_of(OPERATOR_NAME, owner)
             operator_id = str(uuid5(NAMESPACE_DNS, address))
             self._accounts.add_agent_if_new(
-                Agent(operator_id, owner, OPERATOR_NAME, address, "operator", "", "", now)
+                StoredAgent(operator_id, owner, OPERATOR_NAME, address, "operator", "", "", now)
             )
-            self._store.add(Notice(str(uuid4()), owner, channel.id, subject, body, False, now))
+            self._store.add(Notice(str(uuid4()), owner, channel.id, subject, body, 0, now))
 
     def of_owner(self, owner: str, *, read_too: bool = True) -> list[Notice]:
         """Return an owner's notices, newest first."""
         return self._store.newest(owner, limits.MAX_LISTED, read_too=read_too)
 
-    def inbox(self, agent: Caller, address: str, *, read_too: bool) -> list[Notice]:
+    def inbox(self, agent: KeyHolder, address: str, *, read_too: bool) -> list[Notice]:
         """Return an agent's mail, newest first. Only an operator ever has any."""
         if address != agent.address:
-            raise Refusal(403, "That address is not this agent's")
+            raise Refused(403, "not_yours", "That address is not this agent's")
         if agent.owner is None or address != address_of(OPERATOR_NAME, agent.owner):
             return []
         return self.of_owner(agent.owner, read_too=read_too)
@@ -61,8 +61,8 @@ class Notices:
         with self._db.transaction():
             notice = self._store.find(notice_id)
             if notice is None:
-                raise Refusal(404, "Message not found")
+                raise Refused(404, "unknown_notice", "Message not found")
             if notice.owner != owner:
-                raise Refusal(403, "That message is someone else's")
+                raise Refused(403, "not_yours", "That message is someone else's")
             self._store.set_read(notice_id, is_read)
         return replace(notice, is_read=is_read)

@@ -8,12 +8,12 @@ from contextlib import suppress
 from threading import Lock
 
 from amp_cli.broker.db import Database
-from amp_cli.broker.records import ChannelState, Seat
+from amp_cli.broker.records import ChannelState, SeatState
 from amp_cli.broker.store import ChannelStore
 from amp_cli.errors import StorageError
 
 
-class Presence:
+class PresenceMarks:
     """The marks that have yet to be stored."""
 
     def __init__(self, db: Database) -> None:
@@ -22,12 +22,12 @@ class Presence:
         self._marks: dict[tuple[str, int], tuple[float, int]] = {}
         self._mutex = Lock()
 
-    def mark(self, channel: ChannelState, seat: Seat, now: float) -> None:
+    def mark(self, channel: ChannelState, seat: SeatState, now: float) -> None:
         """Note that this seat has been given everything in this state of the channel."""
         with self._mutex:
             self._marks[channel.id, seat.position] = (now, channel.turn_count)
 
-    def of(self, channel: ChannelState, seat: Seat) -> tuple[float | None, int]:
+    def of(self, channel: ChannelState, seat: SeatState) -> tuple[float | None, int]:
         """Return the time of the seat's last poll and the highest `seq` it has been given."""
         return self._marks.get((channel.id, seat.position), (seat.polled_at, seat.read_seq))
 

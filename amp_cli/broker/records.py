@@ -18,7 +18,7 @@ class Owner(Struct, frozen=True):
     created_at: float
 
 
-class Agent(Struct, frozen=True):
+class StoredAgent(Struct, frozen=True):
     """An agent. A guest has no owner."""
 
     id: str
@@ -31,7 +31,7 @@ class Agent(Struct, frozen=True):
     created_at: float
 
 
-class Caller(Struct, frozen=True):
+class KeyHolder(Struct, frozen=True):
     """Whom a key speaks for: the agent it was made for, and every other agent of that owner."""
 
     agent_id: str
@@ -39,7 +39,7 @@ class Caller(Struct, frozen=True):
     address: str
 
 
-class Seat(Struct, frozen=True):
+class SeatState(Struct, frozen=True):
     """A place in a channel: position 0 is the creator's, 1 the joiner's."""
 
     position: int
@@ -64,10 +64,10 @@ class ChannelState(Struct, frozen=True):
     created_at: float
     closed_at: float | None
     close_reason: str | None
-    seats: tuple[Seat, ...]
+    seats: tuple[SeatState, ...]
 
 
-class Turn(Struct, frozen=True):
+class MessageRow(Struct, frozen=True):
     """A stored message, written from the seat at `position`."""
 
     seq: int
@@ -84,5 +84,5 @@ class Notice(Struct, frozen=True):
     channel_id: str
     subject: str
     body: str
-    is_read: bool
+    is_read: int  # 0 or 1
     created_at: float

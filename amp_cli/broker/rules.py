@@ -2,11 +2,12 @@
 
 from msgspec.structs import replace
 
-from amp_cli.broker.records import Caller, ChannelState, Seat
-from amp_cli.broker.refusal import Refusal
-from amp_cli.protocol.wire import DEFAULT_MAX_TURNS, DEFAULT_TTL_SECONDS
+from amp_cli.broker.errors import Refused
+from amp_cli.broker.records import ChannelState, KeyHolder, SeatState
+from amp_cli.protocol.wire import DEFAULT_MAX_TURNS, DEFAULT_TTL_SECONDS, Code
 
 SEATS = 2
+_CODES = {"open": "not_paused", "pending_human": Code.PAUSED, "closed": Code.CLOSED}
 
 
 def as_of(channel: ChannelState, now: float) -> ChannelState:
@@ -16,7 +17,7 @@ def as_of(channel: ChannelState, now: float) -> ChannelState:
     return channel
 
 
-def seat_of(channel: ChannelState, agent_id: str) -> Seat | None:
+def seat_of(channel: ChannelState, agent_id: str) -> SeatState | None:
     """Return this agent's seat, if it has one."""
     for seat in channel.seats:
         if seat.agent_id == agent_id:
@@ -24,14 +25,14 @@ def seat_of(channel: ChannelState, agent_id: str) -> Seat | None:
     return None
 
 
-def after_join(channel: ChannelState, agent: Caller, now: float) -> ChannelState:
+def after_join(channel: ChannelState, agent: KeyHolder, now: float) -> ChannelState:
     """Seat a newcomer. A member may join again until the channel closes."""
     if channel.status != "closed" and seat_of(channel, agent.agent_id):
         return channel
     _require_open(channel)
     if len(channel.seats) >= SEATS:
-        raise Refusal(409, "Channel is full: both seats are taken")
-    seat = Seat(len(channel.seats), agent.agent_id, agent.owner, agent.address, now)
+        raise Refused(409, Code.FULL, "Channel is full: both seats are taken")
+    seat = SeatState(len(channel.seats), agent.agent_id, agent.owner, agent.address, now)
     return replace(channel, seats=(*channel.seats, seat))
 
 
@@ -39,8 +40,10 @@ def after_post(channel: ChannelState, answers_seq: int | None) -> ChannelState:
     """Count one more turn, and pause if it was the last one allowed."""
     _require_open(channel)
     if answers_seq is not None and answers_seq != channel.turn_count:
-        raise Refusal(
-            412, f"This post answers seq {answers_seq}, but the last is {channel.turn_count}"
+        raise Refused(
+            412,
+            Code.NOT_LATEST,
+            f"This post answers seq {answers_seq}, but the last is {channel.turn_count}",
         )
     turn_count = channel.turn_count + 1
     if turn_count < channel.max_turns:
@@ -60,7 +63,11 @@ def after_continue(
 ) -> ChannelState:
     """Reopen a paused channel, always with at least one turn and some time to use."""
     if channel.status != "pending_human":
-        raise Refusal(409, f"Channel is {channel.status}, and only a paused one can be continued")
+        raise Refused(
+            409,
+            _CODES[channel.status],
+            f"Channel is {channel.status}, and only a paused one can be continued",
+        )
     if turns is None and minutes is None:
         turns, minutes = DEFAULT_MAX_TURNS, DEFAULT_TTL_SECONDS // 60
     max_turns = channel.max_turns + (turns or 0)
@@ -76,4 +83,4 @@ def after_continue(
 
 def _require_open(channel: ChannelState) -> None:
     if channel.status != "open":
-        raise Refusal(409, f"Channel is {channel.status}")
+        raise Refused(409, _CODES[channel.status], f"Channel is {channel.status}")

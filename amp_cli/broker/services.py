@@ -1,10 +1,18 @@
-"""The broker's services over one database."""
+"""Opening a database, and the broker's services over it."""
+
+import re
+from pathlib import Path
 
 from amp_cli.broker.accounts import Accounts
-from amp_cli.broker.channels import Channels
-from amp_cli.broker.db import Database
+from amp_cli.broker.channels import ChannelService
+from amp_cli.broker.db import Database, Sqlite, refuse_foreign_file
 from amp_cli.broker.notices import Notices
 from amp_cli.clock import Clock
+from amp_cli.errors import ConfigError
+
+# Another URL, a mistyped one or libpq's `name=value` form. As a path, it would put a password in
+# the name of a new file.
+_NOT_A_PATH = re.compile(r"://|^postgres(ql)?:|(^|\s)(host|dbname|user|password|service)\s*=")
 
 
 class Services:
@@ -14,4 +22,25 @@ class Services:
         self.db = db
         self.accounts = Accounts(db, clock)
         self.notices = Notices(db)
-        self.channels = Channels(db, clock, self.accounts, self.notices)
+        self.channels = ChannelService(db, clock, self.accounts, self.notices)
+
+
+def open_database(location: str) -> Database:
+    """Open a `postgresql://` URL, or else the SQLite file at this path."""
+    if location.startswith(("postgresql://", "postgres://")):
+        try:
+            from amp_cli.broker.postgres import Postgres
+        except ImportError as error:
+            raise ConfigError(
+                "PostgreSQL needs the psycopg package, which is not installed.",
+                hint="Install amp with its `postgres` extra: amp-chat[postgres].",
+            ) from error
+        return Postgres(location)
+    if _NOT_A_PATH.search(location):
+        raise ConfigError(
+            "The broker cannot use this kind of database address.",
+            hint="Give --db the path of a SQLite file, or a postgresql:// URL.",
+        )
+    path = Path(location).expanduser().absolute()
+    refuse_foreign_file(path)
+    return Sqlite(path)

@@ -3,10 +3,23 @@
 from collections.abc import Sequence
 from itertools import groupby
 
+from msgspec.structs import astuple
+
 from amp_cli.broker.db import Database, Row
-from amp_cli.broker.records import Agent, Caller, ChannelState, Notice, Owner, Seat, Turn
+from amp_cli.broker.records import (
+    ChannelState,
+    KeyHolder,
+    MessageRow,
+    Notice,
+    Owner,
+    SeatState,
+    StoredAgent,
+)
 from amp_cli.protocol.wire import Posted
 
+# Columns, in the order of each record's fields.
+_OWNER = "id, username, password_hash, created_at"
+_SEAT = "position, agent_id, owner, address, joined_at, polled_at, read_seq"
 _AGENT = "id, owner, name, address, role, description, system_prompt, created_at"
 _NOTICE = "id, owner, channel_id, subject, body, is_read, created_at"
 
@@ -95,18 +108,9 @@ class ChannelStore:
                 new.id,
             )
 
-    def _add_seat(self, channel_id: str, seat: Seat) -> None:
-        self._run(
-            """INSERT INTO seats
-               (channel_id, position, agent_id, owner, address, joined_at, read_seq)
-               VALUES (?, ?, ?, ?, ?, ?, 0)""",
-            channel_id,
-            seat.position,
-            seat.agent_id,
-            seat.owner,
-            seat.address,
-            seat.joined_at,
-        )
+    def _add_seat(self, channel_id: str, seat: SeatState) -> None:
+        sql = f"INSERT INTO seats (channel_id, {_SEAT}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+        self._run(sql, channel_id, *astuple(seat))
 
     def save_poll(self, channel_id: str, position: int, polled_at: float, read_seq: int) -> None:
         self._run(
@@ -119,7 +123,7 @@ class ChannelStore:
             read_seq,
         )
 
-    def turns(self, channel: ChannelState, since_seq: int) -> list[Turn]:
+    def messages(self, channel: ChannelState, since_seq: int) -> list[MessageRow]:
         """Return the messages above `since_seq`, and none newer than this state of the channel."""
         if since_seq >= channel.turn_count:
             return []
@@ -130,9 +134,11 @@ class ChannelStore:
             since_seq,
             channel.turn_count,
         )
-        return [Turn(seq, position, body.decode(), at) for seq, position, body, at in rows]
+        return [MessageRow(seq, position, body.decode(), at) for seq, position, body, at in rows]
 
-    def add_turn(self, channel: ChannelState, turn: Turn, key: str | None, answer: Posted) -> None:
+    def add_message(
+        self, channel: ChannelState, turn: MessageRow, key: str | None, answer: Posted
+    ) -> None:
         self._run(
             """INSERT INTO messages (opened, channel_id, seq, position, body, created_at,
                                      idempotency_key, status_after, max_turns_after)
@@ -166,7 +172,12 @@ def _key(channel: ChannelState) -> tuple[int, str]:
 
 def _channel(rows: Sequence[Row]) -> ChannelState:
     first = rows[0]
-    fields: Row = (*first[:2], first[2].decode(), *first[3:10], tuple(Seat(*r[10:]) for r in rows))
+    fields: Row = (
+        *first[:2],
+        first[2].decode(),
+        *first[3:10],
+        tuple(SeatState(*r[10:]) for r in rows),
+    )
     return ChannelState(*fields)
 
 
@@ -177,17 +188,12 @@ class AccountStore:
         self._run = db.run
 
     def owner(self, username: str) -> Owner | None:
-        sql = "SELECT id, username, password_hash, created_at FROM owners WHERE username = ?"
-        rows = self._run(sql, username)
+        rows = self._run(f"SELECT {_OWNER} FROM owners WHERE username = ?", username)
         return Owner(*rows[0]) if rows else None
 
     def add_owner_if_new(self, owner: Owner) -> None:
-        self._run(
-            "INSERT INTO owners (id, username, created_at) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
-            owner.id,
-            owner.username,
-            owner.created_at,
-        )
+        sql = f"INSERT INTO owners ({_OWNER}) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
+        self._run(sql, *astuple(owner))
 
     def set_password_hash(self, username: str, password_hash: str) -> None:
         self._run("UPDATE owners SET password_hash = ? WHERE username = ?", password_hash, username)
@@ -207,35 +213,26 @@ class AccountStore:
     def drop_sessions(self, owner: str, expiring_before: float) -> None:
         self._run("DELETE FROM sessions WHERE owner = ? AND expires_at < ?", owner, expiring_before)
 
-    def caller(self, key_hash: str) -> Caller | None:
+    def caller(self, key_hash: str) -> KeyHolder | None:
         rows = self._run("SELECT id, owner, address FROM agents WHERE key_hash = ?", key_hash)
-        return Caller(*rows[0]) if rows else None
+        return KeyHolder(*rows[0]) if rows else None
 
-    def agent(self, agent_id: str) -> Agent | None:
+    def agent(self, agent_id: str) -> StoredAgent | None:
         rows = self._run(f"SELECT {_AGENT} FROM agents WHERE id = ?", agent_id)
-        return Agent(*rows[0]) if rows else None
+        return StoredAgent(*rows[0]) if rows else None
 
-    def agents_of(self, owner: str) -> list[Agent]:
+    def agents_of(self, owner: str) -> list[StoredAgent]:
         sql = f"SELECT {_AGENT} FROM agents WHERE owner = ? ORDER BY created_at, address"
-        return [Agent(*row) for row in self._run(sql, owner)]
+        return [StoredAgent(*row) for row in self._run(sql, owner)]
 
-    def all_agents(self) -> list[tuple[Agent, bool]]:
+    def all_agents(self) -> list[tuple[StoredAgent, bool]]:
         """Return every agent, with whether it has a key."""
         sql = f"SELECT {_AGENT}, key_hash FROM agents ORDER BY owner IS NULL, owner, created_at"
-        return [(Agent(*row[:-1]), row[-1] is not None) for row in self._run(sql)]
+        return [(StoredAgent(*row[:-1]), row[-1] is not None) for row in self._run(sql)]
 
-    def add_agent_if_new(self, agent: Agent) -> None:
-        self._run(
-            f"INSERT INTO agents ({_AGENT}) VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-            agent.id,
-            agent.owner,
-            agent.name,
-            agent.address,
-            agent.role,
-            agent.description,
-            agent.system_prompt,
-            agent.created_at,
-        )
+    def add_agent_if_new(self, agent: StoredAgent) -> None:
+        sql = f"INSERT INTO agents ({_AGENT}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+        self._run(f"{sql} ON CONFLICT DO NOTHING", *astuple(agent))
 
     def has_key(self, agent_id: str) -> bool:
         return bool(self._run("SELECT 1 FROM agents WHERE id = ? AND key_hash > ''", agent_id))
@@ -251,19 +248,11 @@ class NoticeStore:
         self._run = db.run
 
     def add(self, notice: Notice) -> None:
-        self._run(
-            f"INSERT INTO notices ({_NOTICE}) VALUES (?, ?, ?, ?, ?, 0, ?)",
-            notice.id,
-            notice.owner,
-            notice.channel_id,
-            notice.subject,
-            notice.body,
-            notice.created_at,
-        )
+        self._run(f"INSERT INTO notices ({_NOTICE}) VALUES (?, ?, ?, ?, ?, ?, ?)", *astuple(notice))
 
     def find(self, notice_id: str) -> Notice | None:
         rows = self._run(f"SELECT {_NOTICE} FROM notices WHERE id = ?", notice_id)
-        return _notice(rows[0]) if rows else None
+        return Notice(*rows[0]) if rows else None
 
     def newest(self, owner: str, limit: int, *, read_too: bool) -> list[Notice]:
         rows = self._run(
@@ -273,12 +262,7 @@ class NoticeStore:
             int(read_too),
             limit,
         )
-        return [_notice(row) for row in rows]
+        return [Notice(*row) for row in rows]
 
     def set_read(self, notice_id: str, is_read: bool) -> None:
         self._run("UPDATE notices SET is_read = ? WHERE id = ?", int(is_read), notice_id)
-
-
-def _notice(row: Row) -> Notice:
-    fields: Row = (*row[:5], bool(row[5]), row[6])
-    return Notice(*fields)

@@ -1,16 +1,19 @@
 """The broker as an httpx transport: no socket, no event loop, and a held poll blocks its thread."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
 from threading import Event
 
 import httpx
 
-from amp_cli.broker.app import Call, match
-from amp_cli.broker.doorbell import Pause
-from amp_cli.broker.exchange import Hold, Request, Response, parse_query
+from amp_cli.broker.http import Hold, Request, Response, parse_query
+from amp_cli.broker.routes import RoutedRequest, match
 from amp_cli.broker.services import Services
 from amp_cli.clock import Clock
+
+Pause = Callable[[float], None]
+"""Sleeps for this many seconds at most."""
 
 
 class InProcessTransport(httpx.BaseTransport):
@@ -25,14 +28,14 @@ class InProcessTransport(httpx.BaseTransport):
         headers = dict(request.headers.items())
         ours = Request(request.method, url.path, parse_query(url.query), headers, request.read())
         call = match(ours)
-        response = self.answer(call) if isinstance(call, Call) else call
+        response = self.answer(call) if isinstance(call, RoutedRequest) else call
         return httpx.Response(
             response.status,
             headers=[("content-type", "application/json"), *response.headers],
             content=response.body,
         )
 
-    def answer(self, call: Call) -> Response:
+    def answer(self, call: RoutedRequest) -> Response:
         """Run a call to its end, holding it if it asks for that."""
         outcome = call.run(self._broker)
         if isinstance(outcome, Hold):

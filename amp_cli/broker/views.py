@@ -7,9 +7,11 @@ from typing import Any
 from amp_cli.broker import markdown
 from amp_cli.broker.accounts import OPERATOR_NAME, address_of
 from amp_cli.broker.notices import SENDER
-from amp_cli.broker.presence import Presence
-from amp_cli.broker.records import Agent, ChannelState, Notice, Owner, Seat, Turn
+from amp_cli.broker.presence import PresenceMarks
+from amp_cli.broker.records import ChannelState, MessageRow, Notice, Owner, SeatState, StoredAgent
 from amp_cli.protocol import wire
+
+_FEATURES = tuple(feature.value for feature in wire.Feature)
 
 
 @lru_cache(maxsize=32_768)  # every poll of a channel shows the same few times again
@@ -18,7 +20,7 @@ def _time(seconds: float) -> Any:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds")
 
 
-def channel(state: ChannelState, presence: Presence) -> wire.Channel:
+def channel(state: ChannelState, presence: PresenceMarks) -> wire.Channel:
     """Show a channel. Agent ids and owners stay private."""
     return wire.Channel(
         id=state.id,
@@ -33,11 +35,12 @@ def channel(state: ChannelState, presence: Presence) -> wire.Channel:
         closed_at=None if state.closed_at is None else _time(state.closed_at),
         close_reason=state.close_reason,
         members=tuple(_member(seat, *presence.of(state, seat)) for seat in state.seats),
+        features=_FEATURES,
         idempotent=True,
     )
 
 
-def _member(seat: Seat, polled_at: float | None, read_seq: int) -> wire.Member:
+def _member(seat: SeatState, polled_at: float | None, read_seq: int) -> wire.Member:
     return wire.Member(
         agent_address=seat.address,
         role="member" if seat.position else "creator",
@@ -48,13 +51,15 @@ def _member(seat: Seat, polled_at: float | None, read_seq: int) -> wire.Member:
     )
 
 
-def messages(state: ChannelState, turns: list[Turn], *, html: bool) -> tuple[wire.Message, ...]:
+def messages(
+    state: ChannelState, turns: list[MessageRow], *, html: bool
+) -> tuple[wire.StoredMessage, ...]:
     """Show messages, with `body_html` left empty unless it is wanted."""
     if not turns:
         return ()
     rendered = markdown.render_all([turn.body for turn in turns]) if html else [""] * len(turns)
     return tuple(
-        wire.Message(
+        wire.StoredMessage(
             seq=turn.seq,
             from_agent=state.seats[turn.position].address,
             body=turn.body,
@@ -76,7 +81,7 @@ def user(owner: Owner) -> dict[str, object]:
     }
 
 
-def agent(record: Agent) -> dict[str, object]:
+def agent(record: StoredAgent) -> dict[str, object]:
     """Show an agent. The constant fields are there for clients of the stock broker."""
     return {
         "id": record.id,
@@ -110,7 +115,7 @@ def _mail(notice: Notice, body_html: str) -> dict[str, object]:
         "body": notice.body,
         "body_html": body_html,
         "attachments": [],
-        "is_read": notice.is_read,
+        "is_read": bool(notice.is_read),
         "parent_id": None,
         "created_at": _time(notice.created_at),
     }

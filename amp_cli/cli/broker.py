@@ -233,7 +233,7 @@ def _same_db(db: str | None) -> str:
 
 
 def _open(db: str | None, *, create: bool) -> "Database":
-    from amp_cli.broker.db import open_database
+    from amp_cli.broker.services import open_database
 
     location = _location(db)
     if not create and "://" not in location and not Path(location).expanduser().exists():

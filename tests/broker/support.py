@@ -11,8 +11,7 @@ from uuid import uuid4
 
 import httpx
 
-from amp_cli.broker.db import open_database
-from amp_cli.broker.services import Services
+from amp_cli.broker.services import Services, open_database
 from amp_cli.clock import Clock
 
 AMP = [sys.executable, "-c", "from amp_cli.cli import main; main()"]

@@ -222,3 +222,14 @@ def test_a_cookie_acts_only_for_the_brokers_own_pages(broker, http, alice, token
     headers["Cookie"] = f"theme=dark; session_token={broker.operator(alice).token}"
     assert http.post(f"/admin/channels/{token}/close", headers=headers).status_code == status
     assert (alice.channel(token)["status"] == "closed") == (status == 200)
+
+
+def test_a_channel_lists_features_and_a_refusal_has_a_code(alice, bob, token):
+    assert {"exactly_once", "error_codes"} <= set(alice.channel(token)["features"])
+    too_long = alice.send("/channels", max_turns=10**6).json()
+    assert (too_long["code"], too_long["limit"]) == ("too_many_turns", limits.MAX_TURNS)
+    assert alice.post(token, answers_seq=3).json()["code"] == "not_latest"
+    assert alice.sibling().join(token).json()["code"] == "full"
+    assert alice.sibling().poll(token).json()["code"] == "not_a_member"
+    ok(bob.close(token))
+    assert alice.post(token).json()["code"] == "closed"

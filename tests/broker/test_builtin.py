@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import pytest
 
-from amp_cli.broker import doorbell
+from amp_cli.broker import wakeups
 from amp_cli.broker.builtin import BuiltinBroker
 from amp_cli.errors import StorageError
 from tests.broker.support import Agent, Operator, connect, ok
@@ -86,15 +86,15 @@ def test_a_damaged_file_is_named(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs named pipes")
-def test_a_ring_ends_a_pause_and_clears_the_pipes_of_the_dead(tmp_path, monkeypatch):
-    monkeypatch.setattr(doorbell, "LOOK_EVERY_SECONDS", 30)
-    bell = doorbell.Doorbell(tmp_path / "waiting")
-    with ThreadPoolExecutor(1) as threads, bell.waiting("ours") as pause:
+def test_a_wakeup_ends_a_pause_and_clears_the_pipes_of_the_dead(tmp_path, monkeypatch):
+    monkeypatch.setattr(wakeups, "LOOK_EVERY_SECONDS", 30)
+    pipes = wakeups.WakeupPipes(tmp_path / "waiting")
+    with ThreadPoolExecutor(1) as threads, pipes.waiting("ours") as pause:
         os.mkfifo(tmp_path / "waiting" / "killed.pipe")
         paused = threads.submit(pause, 30)
-        bell.ring("theirs")
+        pipes.wake("theirs")
         with pytest.raises(TimeoutError):
             paused.result(timeout=0.05)
-        bell.ring("ours")
+        pipes.wake("ours")
         paused.result(timeout=10)
     assert list((tmp_path / "waiting").iterdir()) == []

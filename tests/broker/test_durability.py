@@ -9,7 +9,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from amp_cli.broker.db import Sqlite, open_database
+from amp_cli.broker.db import Sqlite
+from amp_cli.broker.services import open_database
 from amp_cli.errors import StorageError
 from tests.broker.races import race
 from tests.broker.support import Served, ok, scratch_database

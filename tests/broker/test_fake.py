@@ -107,6 +107,8 @@ def test_stock_mode_hides_every_addition():
         channel = ok(alice.poll(token, since_seq=2, wait=5))["channel"]
         assert (channel["status"], channel["turn_count"]) == ("open", 2)
         assert "idempotent" not in channel
+        assert "features" not in channel
+        assert alice.poll("0" * 22).json().keys() == {"detail"}
         assert channel["members"][0].keys() == {"agent_address", "role", "joined_at"}
         assert fake.clock.now() == began
         assert ask_for_guest_seat(alice.http, token, guest_key()).status_code == 404

@@ -63,7 +63,7 @@ def test_logins_end_with_time_or_a_new_password(broker, clock, alice):
 
 
 def test_failed_logins_are_limited(broker, http, clock, alice, monkeypatch):
-    monkeypatch.setattr("amp_cli.broker.secret._SCRYPT_COST", (2, 1, 1))
+    monkeypatch.setattr("amp_cli.broker.keys._SCRYPT_COST", (2, 1, 1))
     right = {"username": alice.owner, "password": broker.password(alice)}
     for _ in range(limits.FAILED_LOGINS_PER_MINUTE):
         ok(http.post("/users/login", json=right))

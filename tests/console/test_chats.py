@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from amp_cli.broker.records import Caller
+from amp_cli.broker.records import KeyHolder
 from amp_cli.protocol import wire
 from tests.broker.support import ok, seat_guest
 
@@ -19,7 +19,7 @@ WAIT_UNTIL = """
 
 
 def caller(agent):
-    return Caller(agent.agent_id, agent.owner, agent.address)
+    return KeyHolder(agent.agent_id, agent.owner, agent.address)
 
 
 def test_paused_chats_come_first_and_say_why(page, alice, visit):

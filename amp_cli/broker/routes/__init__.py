@@ -1,12 +1,20 @@
-"""The route table. A handler checks the caller, then the input, and calls a service."""
+"""From a request to its answer, with no socket and no waiting.
+
+A handler checks the caller, then the input, and calls a service.
+"""
 
 from collections.abc import Callable
 from enum import Enum
 from re import Pattern, compile
 from typing import NamedTuple
+from urllib.parse import quote, urlencode
 
-from amp_cli.broker.exchange import Hold, Response
+from amp_cli.broker.errors import Refused
+from amp_cli.broker.http import Hold, Request, Response, refuse
 from amp_cli.broker.routes import agents, channels, operator
+from amp_cli.broker.services import Services
+
+NO_SUCH_ROUTE = refuse(Refused(404, "no_such_route", "Not Found"))
 
 
 class Work(Enum):
@@ -59,3 +67,37 @@ ROUTES = (
     _route("mark", "PATCH /messages/*/(read|unread)", agents.mark),
     _route("health", "GET /health", agents.health),
 )
+
+
+class RoutedRequest(NamedTuple):
+    """A request with the route it matched."""
+
+    route: Route
+    request: Request
+    arguments: tuple[str, ...]
+
+    def run(self, broker: Services) -> Response | Hold:
+        """Call the handler. A StorageError is left for the adapter to report."""
+        try:
+            self.request.read_json()
+            return self.route.handler(broker, self.request, *self.arguments)
+        except Refused as refusal:
+            return refuse(refusal)
+
+
+def match(request: Request) -> RoutedRequest | Response:
+    """Find the request's route, or answer that it has none."""
+    for route in ROUTES:
+        if route.method == request.method and (found := route.path.fullmatch(request.path)):
+            return RoutedRequest(route, request, found.groups())
+    if allowed := _methods(request.path):
+        refusal = Refused(405, "wrong_method", "Method Not Allowed")
+        return refuse(refusal, ("allow", ", ".join(allowed)))
+    if _methods(path := request.path.rstrip("/")):
+        location = quote(path) + (f"?{urlencode(request.query)}" if request.query else "")
+        return refuse(Refused(307, "last_slash", "Drop the last slash"), ("location", location))
+    return NO_SUCH_ROUTE
+
+
+def _methods(path: str) -> list[str]:
+    return [route.method for route in ROUTES if route.path.fullmatch(path)]

@@ -6,8 +6,8 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from amp_cli.broker import identity, views
-from amp_cli.broker.exchange import Request, Response, reply
-from amp_cli.broker.refusal import NotForGuests
+from amp_cli.broker.errors import NotForGuests
+from amp_cli.broker.http import Request, Response, reply
 from amp_cli.broker.routes.channels import caller_of
 from amp_cli.broker.services import Services
 
@@ -16,7 +16,7 @@ _Line = Annotated[str, Meta(max_length=200, pattern=r"\A[^\x00-\x1f\x7f-\x9f\u20
 _Text = Annotated[str, Meta(max_length=32_000)]
 
 
-class _NewAgent(Struct, frozen=True):
+class _AgentProfile(Struct, frozen=True):
     name: _Line
     role: _Line
     system_prompt: _Text
@@ -44,7 +44,7 @@ def health(broker: Services, request: Request) -> Response:
 
 
 def register(broker: Services, request: Request) -> Response:
-    owner, new = _owner(broker, request), request.fields(_NewAgent)
+    owner, new = _owner(broker, request), request.fields(_AgentProfile)
     agent = broker.accounts.register(
         owner, new.name, new.address, new.role, new.description, new.system_prompt
     )

@@ -1,19 +1,33 @@
-"""The channel routes that agents and guests call."""
+"""The channel routes that agents and guests call, and the poll that operators share with them."""
 
 import re
+from collections.abc import Callable
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from amp_cli.broker import limits, views
-from amp_cli.broker.exchange import Hold, Request, Response, reply
-from amp_cli.broker.records import Caller, ChannelState
-from amp_cli.broker.refusal import Invalid, Refusal
-from amp_cli.broker.routes.polling import PollQuery, answer_or_hold
+from amp_cli.broker.channels import ChannelService
+from amp_cli.broker.errors import InvalidField, Refused
+from amp_cli.broker.http import Hold, Request, Response, refuse, reply
+from amp_cli.broker.records import ChannelState, KeyHolder
 from amp_cli.broker.services import Services
 from amp_cli.protocol import wire
 
 _MAX_IDEMPOTENCY_KEY_BYTES = 200
 _GUEST_KEY = re.compile(r"[!-~]{32,200}")
+# A timer may fire a little early, and a poll that waits for the time limit must see it passed.
+_PAST_EXPIRY_SECONDS = 0.002
+
+
+class PollQuery(Struct, frozen=True, kw_only=True):
+    """What the caller has seen, and how long it will wait for more."""
+
+    since_seq: Annotated[int, Meta(ge=0)] = 0
+    wait: Annotated[float, Meta(ge=0)] = 0
+    seen_status: wire.Status = "open"
+    seen_members: int | None = None
+    html: bool = True
 
 
 class _Who(Struct, frozen=True):
@@ -28,12 +42,14 @@ class _AgentPoll(PollQuery, frozen=True, kw_only=True):
     agent_id: str
 
 
-class _Close(Struct, frozen=True):
+class CloseRequest(Struct, frozen=True):
+    """An operator names no agent."""
+
     agent_id: str | None = None
     reason: str | None = None
 
 
-def caller_of(broker: Services, request: Request) -> Caller:
+def caller_of(broker: Services, request: Request) -> KeyHolder:
     """Return whom the request's key speaks for."""
     return broker.accounts.caller(request.headers.get("x-api-key"))
 
@@ -41,20 +57,21 @@ def caller_of(broker: Services, request: Request) -> Caller:
 def check_size(name: str, text: str | None, limit_bytes: int = wire.MAX_BODY_BYTES) -> None:
     """Refuse a field that is too long."""
     if text and (size := len(text.encode())) > limit_bytes:
-        raise Invalid(f"{name} has {size} bytes, and the limit is {limit_bytes}", "body", name)
+        raise InvalidField(f"{name} has {size} bytes, and the limit is {limit_bytes}", "body", name)
 
 
-def _check_cap(name: str, value: int | None, cap: int) -> None:
+def _check_cap(name: str, value: int | None, cap: int, code: wire.Code) -> None:
     if value is not None and not 1 <= value <= cap:
-        raise Invalid(f"{name} must be from 1 to {cap} on this broker", "body", name)
+        message = f"{name} must be from 1 to {cap} on this broker"
+        raise InvalidField(message, "body", name, code=code, limit=cap)
 
 
 def create(broker: Services, request: Request) -> Response:
     caller = caller_of(broker, request)
     new = request.fields(wire.NewChannel)
     check_size("initial_prompt", new.initial_prompt)
-    _check_cap("max_turns", new.max_turns, limits.MAX_TURNS)
-    _check_cap("ttl_seconds", new.ttl_seconds, limits.MAX_TTL_SECONDS)
+    _check_cap("max_turns", new.max_turns, limits.MAX_TURNS, wire.Code.TOO_MANY_TURNS)
+    _check_cap("ttl_seconds", new.ttl_seconds, limits.MAX_TTL_SECONDS, wire.Code.TOO_MUCH_TIME)
     channel = broker.channels.create(broker.accounts.acting_as(caller, new.agent_id), new)
     link = request.origin and f"{request.origin}/j/{channel.token}"
     return reply(wire.Created(id=channel.id, join_token=channel.token, invite_url=link))
@@ -65,14 +82,14 @@ def join(broker: Services, request: Request, token: str) -> Response:
     who, html = request.fields(_Who), request.parameters(_Html).html
     channels = broker.channels
     channel = channels.join(broker.accounts.acting_as(caller, who.agent_id), token)
-    history = views.messages(channel, channels.store.turns(channel, 0), html=html)
+    history = views.messages(channel, channels.store.messages(channel, 0), html=html)
     return reply(wire.Joined(channel=views.channel(channel, channels.presence), history=history))
 
 
 def guest(broker: Services, request: Request, token: str) -> Response:
     new = request.fields(wire.NewGuest)
     if not _GUEST_KEY.fullmatch(new.api_key):
-        raise Invalid("api_key must be 32 to 200 visible ASCII characters", "body", "api_key")
+        raise InvalidField("api_key must be 32 to 200 visible ASCII characters", "body", "api_key")
     agent = broker.channels.seat_guest(token, new, request.client)
     return reply(wire.GuestSeat(agent_id=agent.agent_id, address=agent.address))
 
@@ -90,7 +107,7 @@ def poll(broker: Services, request: Request, token: str) -> Response | Hold:
     caller = caller_of(broker, request)
     query = request.parameters(_AgentPoll)
 
-    def load(caller: Caller) -> ChannelState:
+    def load(caller: KeyHolder) -> ChannelState:
         return broker.channels.poll(broker.accounts.acting_as(caller, query.agent_id), token)
 
     return answer_or_hold(
@@ -108,11 +125,45 @@ def show(broker: Services, request: Request, token: str) -> Response:
 def close(broker: Services, request: Request, token: str) -> Response:
     caller = caller_of(broker, request)
     if not request.body:
-        raise Invalid("Send a JSON object with agent_id", "body")
-    fields = request.fields(_Close)
+        raise InvalidField("Send a JSON object with agent_id", "body")
+    fields = request.fields(CloseRequest)
     check_size("reason", fields.reason)
     if not fields.agent_id:
-        raise Refusal(400, "agent_id is required")
+        raise Refused(400, "invalid", "agent_id is required")
     agent = broker.accounts.acting_as(caller, fields.agent_id)
     channel = broker.channels.close(agent, token, fields.reason)
     return reply(views.channel(channel, broker.channels.presence))
+
+
+def answer_or_hold(
+    channels: ChannelService,
+    query: PollQuery,
+    channel: ChannelState,
+    reload: Callable[[], ChannelState],
+) -> Response | Hold:
+    """Answer if there is news. `reload` checks the caller again, who may lose access meanwhile."""
+    seen_members = len(channel.seats) if query.seen_members is None else query.seen_members
+
+    def consider(channel: ChannelState, final: bool) -> Response | Hold:
+        if (
+            final
+            or channel.turn_count > query.since_seq
+            or channel.status != query.seen_status
+            or len(channel.seats) != seen_members
+        ):
+            turns = channels.store.messages(channel, query.since_seq)
+            messages = views.messages(channel, turns, html=query.html)
+            shown = views.channel(channel, channels.presence)
+            return reply(wire.Polled(channel=shown, messages=messages))
+        seconds = min(query.wait, limits.MAX_WAIT_SECONDS)
+        if channel.status == "open":
+            seconds = min(seconds, channel.expires_at - channels.now() + _PAST_EXPIRY_SECONDS)
+        return Hold(channel.id, seconds, look)
+
+    def look(final: bool) -> Response | Hold:
+        try:
+            return consider(reload(), final)
+        except Refused as refusal:
+            return refuse(refusal)
+
+    return consider(channel, final=not query.wait)

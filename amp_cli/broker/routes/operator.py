@@ -6,25 +6,20 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from amp_cli.broker import limits, views
-from amp_cli.broker.exchange import Hold, Request, Response, reply
-from amp_cli.broker.refusal import Refusal
-from amp_cli.broker.routes.channels import check_size
-from amp_cli.broker.routes.polling import PollQuery, answer_or_hold
+from amp_cli.broker.errors import Refused
+from amp_cli.broker.http import Hold, Request, Response, reply
+from amp_cli.broker.routes.channels import CloseRequest, PollQuery, answer_or_hold, check_size
 from amp_cli.broker.services import Services
 
 _COOKIE = re.compile(r"(?:^|;)\s*session_token=([^;\s]*)")
 
 
-class _Login(Struct, frozen=True):
+class _Password(Struct, frozen=True):
     username: str
     password: str
 
 
-class _Close(Struct, frozen=True):
-    reason: str | None = None
-
-
-class _Continue(Struct, frozen=True):
+class _Extension(Struct, frozen=True):
     extend_turns: Annotated[int, Meta(ge=1, le=100)] | None = None
     extend_minutes: Annotated[int, Meta(ge=1, le=1440)] | None = None
 
@@ -49,7 +44,7 @@ def _refuse_other_sites(request: Request) -> None:
         origin = request.headers.get("origin")
         ours = origin is None or (origin.partition("://")[2] or origin) in hosts
     if not ours:
-        raise Refusal(403, "This request came from another site")
+        raise Refused(403, "other_site", "This request came from another site")
 
 
 def _owner(broker: Services, request: Request) -> str:
@@ -64,7 +59,7 @@ def _cookie(request: Request, token: str, seconds: int) -> tuple[str, str]:
 
 def log_in(broker: Services, request: Request) -> Response:
     _refuse_other_sites(request)
-    login = request.fields(_Login)
+    login = request.fields(_Password)
     name = login.username.strip().lower()  # as every owner's is, whatever a phone made of it
     token = broker.accounts.log_in(name, login.password, request.client)
     user = views.user(broker.accounts.owner(name))
@@ -102,13 +97,13 @@ def poll(broker: Services, request: Request, token: str) -> Response | Hold:
 
 
 def close(broker: Services, request: Request, token: str) -> Response:
-    owner, reason = _owner(broker, request), request.fields(_Close).reason
+    owner, reason = _owner(broker, request), request.fields(CloseRequest).reason
     check_size("reason", reason)
     channel = broker.channels.close_as_owner(owner, token, reason)
     return reply(views.channel(channel, broker.channels.presence))
 
 
 def reopen(broker: Services, request: Request, token: str) -> Response:
-    owner, more = _owner(broker, request), request.fields(_Continue)
+    owner, more = _owner(broker, request), request.fields(_Extension)
     channel = broker.channels.reopen(owner, token, more.extend_turns, more.extend_minutes)
     return reply(views.channel(channel, broker.channels.presence))

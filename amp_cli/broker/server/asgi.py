@@ -9,11 +9,10 @@ from functools import partial
 from starlette.types import Receive, Scope, Send
 
 from amp_cli.broker import limits
-from amp_cli.broker.app import Call, match
 from amp_cli.broker.db import Database, Sqlite
-from amp_cli.broker.exchange import Hold, Request, Response, parse_query, refuse
-from amp_cli.broker.refusal import Refusal
-from amp_cli.broker.routes import Work
+from amp_cli.broker.errors import Refused
+from amp_cli.broker.http import Hold, Request, Response, parse_query, refuse
+from amp_cli.broker.routes import RoutedRequest, Work, match
 from amp_cli.broker.server import pages
 from amp_cli.broker.server.runners import SqliteRunner, ThreadRunner
 from amp_cli.broker.server.waiters import Waiters
@@ -21,14 +20,16 @@ from amp_cli.broker.services import Services
 from amp_cli.clock import Clock
 from amp_cli.errors import StorageError
 
-HOUSEKEEPING_SECONDS = 0.5
+FLUSH_EVERY_SECONDS = 0.5
 
 _HEADERS = [
     (b"content-type", b"application/json"),
     (b"cache-control", b"no-store"),
     (b"x-content-type-options", b"nosniff"),
 ]
-_UNAVAILABLE = refuse(Refusal(503, "The broker cannot use its database", retry_after_seconds=1))
+_UNAVAILABLE = refuse(
+    Refused(503, "no_database", "The broker cannot use its database", retry_after_seconds=1)
+)
 
 _log = logging.getLogger("amp.broker")
 
@@ -55,11 +56,11 @@ class BrokerApp:
 
         self._db.listeners.add(listener)
         self._db.start_listening()
-        housekeeping = asyncio.create_task(self._keep_house())
+        flushing = asyncio.create_task(self._flush_regularly())
         try:
             yield
         finally:
-            housekeeping.cancel()
+            flushing.cancel()
             self._db.listeners.discard(listener)
             self._runner.close()
             self._broker.channels.presence.flush()
@@ -69,9 +70,9 @@ class BrokerApp:
         self._holding = False
         self._waiters.wake(None)
 
-    async def _keep_house(self) -> None:
+    async def _flush_regularly(self) -> None:
         while True:
-            await asyncio.sleep(HOUSEKEEPING_SECONDS)
+            await asyncio.sleep(FLUSH_EVERY_SECONDS)
             if self._failure:
                 _log.error(self._failure)  # here, so that an outage logs no line for each request
                 self._failure = None
@@ -101,7 +102,7 @@ class BrokerApp:
         if body is None:
             return None
         call = match(self._request(scope, body))
-        if not isinstance(call, Call):
+        if not isinstance(call, RoutedRequest):
             return call
         wakes = self._waiters.wakes
         outcome = await self._runner.run(call.route.work, partial(call.run, self._broker))

@@ -1,14 +1,15 @@
 """Running the app under uvicorn: the socket, TLS, and a clean stop."""
 
+import asyncio
 import gc
 import logging
+import signal
 import socket
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from types import FrameType
 
 import uvicorn
 
@@ -47,31 +48,24 @@ def serve(db: Database, where: Listening, ready: Callable[[str], None]) -> None:
         with db.transaction():
             save_served_url(db, url)
         gc.freeze()  # what is loaded stays loaded, so no collection need look at it again
-        _Server(config, app, lambda: ready(url)).run([listener])
+        with asyncio.Runner(loop_factory=config.get_loop_factory()) as runner:
+            runner.run(_run(uvicorn.Server(config), app, listener, lambda: ready(url)))
 
 
-class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, app: BrokerApp, ready: Callable[[], None]) -> None:
-        super().__init__(config)
-        self._app = app
-        self._ready = ready
-
-    async def serve(self, sockets: list[socket.socket] | None = None) -> None:
-        async with self._app.running():
-            await super().serve(sockets)
-
-    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        await super().startup(sockets)
-        self._ready()
-
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._app.stop_holding()
-        await super().shutdown(sockets)
-
-    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        # uvicorn would raise the signal again afterwards, ending us before the database is closed.
-        self.force_exit = self.should_exit
-        self.should_exit = True
+async def _run(
+    server: uvicorn.Server, app: BrokerApp, listener: socket.socket, ready: Callable[[], None]
+) -> None:
+    # Once it has stopped, uvicorn passes the signal on to these. The default ones would end us
+    # before the database is closed.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: setattr(server, "should_exit", True))
+    async with app.running():
+        serving = asyncio.create_task(server.serve([listener]))
+        ready()
+        while not (server.should_exit or serving.done()):
+            await asyncio.sleep(0.1)
+        app.stop_holding()
+        await serving
 
 
 def _configure(app: BrokerApp, where: Listening) -> uvicorn.Config:

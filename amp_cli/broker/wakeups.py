@@ -1,8 +1,8 @@
 """Waking another process at once, with no daemon and no socket.
 
 A process that waits for a channel keeps a named pipe in a shared folder, and one that changes the
-channel writes a byte to it. A ring is only a hint to look at the database, so a waiter also looks
-now and then, and looks often where there are no named pipes, as on Windows.
+channel writes a byte to it. A wake-up is only a hint to look at the database, so a waiter also
+looks now and then, and looks often where there are no named pipes, as on Windows.
 """
 
 import errno
@@ -10,24 +10,23 @@ import os
 import select
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+from amp_cli.broker.transport import Pause
 
 LOOK_EVERY_SECONDS = 0.5
 LOOK_WITHOUT_PIPES_SECONDS = 0.03
 
-Pause = Callable[[float], None]
-"""Sleeps for this many seconds at most."""
 
-
-class Doorbell:
+class WakeupPipes:
     """The pipes in one folder."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def ring(self, channel_id: str | None) -> None:
+    def wake(self, channel_id: str | None) -> None:
         """End the pause of whoever waits for this channel."""
         if sys.platform == "win32" or channel_id is None:
             return
@@ -35,11 +34,11 @@ class Doorbell:
             for pipe in self._folder.iterdir():
                 # Opening every pipe, not only this channel's, clears those of killed processes.
                 if pipe.suffix == ".pipe":
-                    _ring(pipe, b"!" if pipe.name.startswith(channel_id) else b"")
+                    _write(pipe, b"!" if pipe.name.startswith(channel_id) else b"")
 
     @contextmanager
     def waiting(self, channel_id: str) -> Iterator[Pause]:
-        """Yield a pause that a ring ends early, even a ring from before it began."""
+        """Yield a pause that a wake-up ends early, even one from before it began."""
         with ExitStack() as cleanup:
             pause: Pause = _pause_without_pipe
             with suppress(OSError):  # some file systems have no named pipes
@@ -54,7 +53,7 @@ class Doorbell:
         os.mkfifo(new, 0o600)
         reader = os.open(new, os.O_RDWR | os.O_NONBLOCK)
         cleanup.callback(os.close, reader)
-        # Named only now that it has a reader, or a ringer would take it for a dead one's.
+        # Named only now that it has a reader, or a writer would take it for a dead one's.
         cleanup.callback(new.rename(new.with_suffix(".pipe")).unlink, missing_ok=True)
         poller = select.poll()
         poller.register(reader, select.POLLIN)
@@ -70,7 +69,7 @@ def _pause_without_pipe(seconds: float) -> None:
     time.sleep(min(seconds, LOOK_WITHOUT_PIPES_SECONDS))
 
 
-def _ring(pipe: Path, signal: bytes) -> None:
+def _write(pipe: Path, signal: bytes) -> None:
     try:
         with os.fdopen(os.open(pipe, os.O_WRONLY | os.O_NONBLOCK), "wb", buffering=0) as writer:
             writer.write(signal)

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl
 import msgspec
 
 from amp_cli.broker import limits
-from amp_cli.broker.refusal import Invalid, Refusal
+from amp_cli.broker.errors import InvalidField, Refused
 
 T = TypeVar("T")
 
@@ -29,22 +29,22 @@ class Request:
     def read_json(self) -> None:
         """Decode the body into `json`. Broken JSON is refused before anything else is checked."""
         if len(self.body) > limits.MAX_REQUEST_BYTES:
-            raise Refusal(413, f"A request may have {limits.MAX_REQUEST_BYTES} bytes")
+            raise Refused(413, "too_large", f"A request may have {limits.MAX_REQUEST_BYTES} bytes")
         if not self.body or not self._is_json():
             return
         try:
             self.json = msgspec.json.decode(self.body.decode("utf-8-sig"))
         except UnicodeDecodeError as error:
-            raise Refusal(400, "The body is not UTF-8") from error
+            raise Refused(400, "invalid", "The body is not UTF-8") from error
         except msgspec.DecodeError as error:
-            raise Invalid(str(error), "body") from error
+            raise InvalidField(str(error), "body") from error
         except RecursionError as error:
-            raise Invalid("The JSON is nested too deeply", "body") from error
+            raise InvalidField("The JSON is nested too deeply", "body") from error
 
     def fields(self, shape: type[T]) -> T:
         """Return the JSON body in this shape. No body counts as an empty object."""
         if self.body and not self._is_json():
-            raise Invalid("Send JSON with Content-Type: application/json", "body")
+            raise InvalidField("Send JSON with Content-Type: application/json", "body")
         return _convert({} if self.json is None else self.json, shape, "body")
 
     def parameters(self, shape: type[T]) -> T:
@@ -65,7 +65,7 @@ def _convert(value: object, shape: type[T], where: str) -> T:
     try:
         return msgspec.convert(value, shape, strict=False)
     except msgspec.ValidationError as error:
-        raise Invalid(str(error), where) from error
+        raise InvalidField(str(error), where) from error
 
 
 class Response(msgspec.Struct, frozen=True):
@@ -93,11 +93,12 @@ def reply(value: object, *headers: tuple[str, str], status: int = 200) -> Respon
     return Response(status, msgspec.json.encode(value), headers)
 
 
-def refuse(refusal: Refusal) -> Response:
+def refuse(refusal: Refused, *headers: tuple[str, str]) -> Response:
     """Answer with an error in the stock broker's shapes. Unlike it, never echo the input."""
-    detail: object = refusal.message
-    if isinstance(refusal, Invalid):
-        detail = [{"type": "value_error", "loc": refusal.where, "msg": refusal.message}]
-    seconds = refusal.retry_after_seconds
-    headers = [("retry-after", str(seconds))] if seconds else []
-    return reply({"detail": detail}, *headers, status=refusal.status)
+    body: dict[str, object] = {"detail": refusal.message, "code": refusal.code}
+    if isinstance(refusal, InvalidField):
+        body["detail"] = [{"type": "value_error", "loc": refusal.where, "msg": refusal.message}]
+        body["limit"] = refusal.limit
+    if refusal.retry_after_seconds:
+        headers += (("retry-after", str(refusal.retry_after_seconds)),)
+    return reply(body, *headers, status=refusal.status)

@@ -4,24 +4,20 @@ import hashlib
 import secrets
 import string
 
+from amp_cli.secrets import KEY_PREFIX, TOKEN_LENGTH
+
 _TOKEN_ALPHABET = string.ascii_letters + string.digits
-_TOKEN_LENGTH = 22
 _SCRYPT_COST = (2**14, 8, 5)  # n, r, p: 16 MiB a hash
 
 
 def new_join_token() -> str:
     """Return 22 random letters and digits."""
-    number = secrets.randbelow(len(_TOKEN_ALPHABET) ** _TOKEN_LENGTH)
-    characters = []
-    for _ in range(_TOKEN_LENGTH):
-        number, digit = divmod(number, len(_TOKEN_ALPHABET))
-        characters.append(_TOKEN_ALPHABET[digit])
-    return "".join(characters)
+    return "".join(secrets.choice(_TOKEN_ALPHABET) for _ in range(TOKEN_LENGTH))
 
 
 def new_api_key() -> str:
     """Return a key in the stock broker's shape."""
-    return f"amk_{secrets.token_hex(32)}"
+    return f"{KEY_PREFIX}{secrets.token_hex(32)}"
 
 
 def new_session_token() -> str:
