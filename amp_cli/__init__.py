@@ -10,31 +10,31 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from amp_cli.chat.asking import ask as ask
+    from amp_cli.chat.ask import ask as ask
+    from amp_cli.chat.connect import join as join
+    from amp_cli.chat.connect import resume as resume
+    from amp_cli.chat.connect import start as start
     from amp_cli.chat.conversation import Conversation as Conversation
     from amp_cli.chat.conversation import News as News
-    from amp_cli.chat.link import Patience as Patience
     from amp_cli.chat.loop import Audience as Audience
     from amp_cli.chat.loop import run as run
-    from amp_cli.chat.opening import join as join
-    from amp_cli.chat.opening import resume as resume
-    from amp_cli.chat.opening import start as start
+    from amp_cli.chat.store import Settings as Settings
+    from amp_cli.client.retry import Patience as Patience
     from amp_cli.errors import AmpError as AmpError
-    from amp_cli.protocol.turn import Line as Line
+    from amp_cli.protocol.transcript import Message as Message
     from amp_cli.runtimes.base import Reply as Reply
     from amp_cli.runtimes.base import Turn as Turn
-    from amp_cli.workdir.chats import Settings as Settings
 else:
     _MODULES = {
-        "chat.asking": ["ask"],
+        "chat.ask": ["ask"],
         "chat.conversation": ["Conversation", "News"],
-        "chat.link": ["Patience"],
+        "client.retry": ["Patience"],
         "chat.loop": ["Audience", "run"],
-        "chat.opening": ["join", "resume", "start"],
+        "chat.connect": ["join", "resume", "start"],
         "errors": ["AmpError"],
-        "protocol.turn": ["Line"],
+        "protocol.transcript": ["Message"],
         "runtimes.base": ["Reply", "Turn"],
-        "workdir.chats": ["Settings"],
+        "chat.store": ["Settings"],
     }
     __all__ = [name for names in _MODULES.values() for name in names]
 

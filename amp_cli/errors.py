@@ -22,17 +22,26 @@ class Exit(IntEnum):
 
 
 class AmpError(Exception):
-    """A failure with a cause (`message`) and a next step (`hint`)."""
+    """A failure with a cause (`message`) and a next step (`hint`).
+
+    `hint` suits any caller. Where a command or a flag says it better, `cli_hint` has that wording.
+    """
 
     code = "error"
     hint = ""
+    cli_hint = ""
     exit_status = Exit.BUG
 
-    def __init__(self, message: str, *, hint: str | None = None) -> None:
+    def __init__(self, message: str, *, hint: str | None = None, cli_hint: str = "") -> None:
         super().__init__(message)
         self.message = message
-        if hint is not None:
-            self.hint = hint
+        self.hint = self.hint if hint is None else hint
+        self.cli_hint = cli_hint or (self.cli_hint if hint is None else "")
+
+    def add_hint(self, hint: str, cli_hint: str = "") -> None:
+        """Add a sentence to the next step."""
+        self.cli_hint = f"{self.cli_hint or self.hint} {cli_hint or hint}".strip()
+        self.hint = f"{self.hint} {hint}".strip()
 
 
 class UsageError(AmpError):
@@ -129,14 +138,16 @@ class NotYourTurn(Refused):
     """The last message is our own, or the creator has yet to open."""
 
     code = "not_your_turn"
-    hint = "Run `amp wait` to get the peer's reply."
+    hint = "Wait for the peer's reply."
+    cli_hint = "Run `amp wait` to get the peer's reply."
 
 
 class PeerSpokeAgain(Refused):
     """The reply was written before the peer's latest message."""
 
     code = "peer_spoke_again"
-    hint = "Run `amp wait` to read it, then answer everything in one message."
+    hint = "Read it, then answer everything in one message."
+    cli_hint = "Run `amp wait` to read it, then answer everything in one message."
 
 
 class TooLarge(Refused):

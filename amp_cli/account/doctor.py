@@ -16,9 +16,10 @@ from amp_cli import runtimes
 from amp_cli.account import git
 from amp_cli.account.logins import saved_login
 from amp_cli.account.registration import Agent
-from amp_cli.chat.dialing import builtin_broker
-from amp_cli.chat.link import Link, Patience
-from amp_cli.chat.refusals import HttpRefusal
+from amp_cli.chat.seats import builtin_broker
+from amp_cli.client.errors import HttpRefusal
+from amp_cli.client.http import Link
+from amp_cli.client.retry import Patience
 from amp_cli.errors import AmpError, BrokerError, Exit
 from amp_cli.protocol.text import one_line
 from amp_cli.secrets import is_broker_key
@@ -56,7 +57,7 @@ def examine(path: Path, transport: httpx.BaseTransport | None = None) -> Iterato
 
 
 def _failure(check: str, error: AmpError) -> Finding:
-    return Finding(check, "fail", error.message, error.hint, error.exit_status)
+    return Finding(check, "fail", error.message, error.cli_hint or error.hint, error.exit_status)
 
 
 def _account(workdir: Workdir, transport: httpx.BaseTransport | None) -> Iterator[Finding]:
@@ -142,7 +143,9 @@ def _runtime(workdir: Workdir) -> Finding:
     except AmpError as error:
         if workdir.settings.get("AMP_RUNTIME"):
             return _failure("runtime", error)
-        return Finding("runtime", "warn", error.message, error.hint)  # `amp send` needs none
+        return Finding(
+            "runtime", "warn", error.message, error.cli_hint or error.hint
+        )  # `amp send` needs none
     program = shutil.which(spec.name) if spec.name in runtimes.AGENT_CLIS else None
     about = "".join(f", {part}" for part in (spec.model, program) if part)
     return Finding("runtime", "ok", f"{spec.name}{about}.")

@@ -12,7 +12,8 @@ import httpx
 import msgspec
 
 from amp_cli.atomic import write_file
-from amp_cli.chat.link import Link
+from amp_cli.client.errors import NotLoggedIn
+from amp_cli.client.http import Link
 from amp_cli.database import storage_errors
 from amp_cli.errors import BadKey, BrokerError, StorageError
 from amp_cli.workdir.folders import data_folder
@@ -28,12 +29,6 @@ class Login(msgspec.Struct, frozen=True, kw_only=True):
     username: str
     token: str
     allow_http: bool = False
-
-
-class NotLoggedIn(BadKey):
-    """There is no login for the broker, or it has expired."""
-
-    code = "not_logged_in"
 
 
 class _Session(msgspec.Struct):

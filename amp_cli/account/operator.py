@@ -8,29 +8,30 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TypeVar
 
 import httpx
 
-from amp_cli.account.logins import NotLoggedIn, saved_login, session_link
-from amp_cli.chat import polling, wording
-from amp_cli.chat.choosing import MAX_LISTED, NoSuchChat, SeveralChats
-from amp_cli.chat.dialing import builtin_broker
-from amp_cli.chat.link import Link
-from amp_cli.chat.outgoing import check_text
-from amp_cli.chat.refusals import Trouble
-from amp_cli.errors import BadKey, ChannelClosed, Refused
+from amp_cli.account.logins import saved_login, session_link
+from amp_cli.chat import wording
+from amp_cli.chat.checks import check_text
+from amp_cli.chat.lookup import MAX_LISTED, NoSuchChat, SeveralChats
+from amp_cli.chat.seats import builtin_broker
+from amp_cli.chat.store import ChatStore, Seat
+from amp_cli.client.api import BrokerClient
+from amp_cli.client.errors import NotLoggedIn
+from amp_cli.client.http import Link
+from amp_cli.client.pace import POLL_SECONDS, Pace
+from amp_cli.client.stock import PAST_ALL_MESSAGES
+from amp_cli.errors import ChannelClosed, Refused
+from amp_cli.protocol import envelope
 from amp_cli.protocol.text import one_line
-from amp_cli.protocol.token import hide_tokens
-from amp_cli.protocol.wire import Channel, Polled
-from amp_cli.workdir.chats import ChatStore, Seat
+from amp_cli.protocol.transcript import Message
+from amp_cli.protocol.wire import Channel, StoredMessage
+from amp_cli.secrets import hide_tokens
 from amp_cli.workdir.identity import Workdir, read_workdir
-
-T = TypeVar("T")
 
 SHORT_ID_CHARS = 8
 MIN_ID_CHARS = 4
-POLL_SECONDS = 5.0
 _ORDER = ("pending_human", "open", "closed")
 
 
@@ -48,15 +49,14 @@ def short_id(channel: Channel) -> str:
 class Operator:
     """One owner's channels on one broker."""
 
-    def __init__(self, link: Link, *, is_builtin: bool = False) -> None:
-        self.link = link
+    def __init__(self, client: BrokerClient, *, is_builtin: bool = False) -> None:
+        self.client = client
+        self.link = client.link
         self.is_builtin = is_builtin
 
     def channels(self) -> list[Channel]:
         """Return the paused channels, then the open, then the closed; each group newest first."""
-        listed = self.link.patience.persist(
-            lambda: self._once("GET", "/admin/channels", list[Channel])
-        )
+        listed = self.client.channels()
         return sorted(listed, key=lambda channel: _ORDER.index(channel.status))
 
     def find(self, chat_id: str) -> Channel:
@@ -72,38 +72,35 @@ class Operator:
         found = [channel for channel in self.channels() if channel.status in statuses]
         return self._only(found, "that is paused" if paused else "that is open or paused")
 
-    def follow(self, channel: Channel) -> Iterator[Polled]:
-        """Yield the history, then what each poll brings, until the channel closes."""
-        pace, seq, posted_at = polling.Pace(self.link.patience), 0, None
-        polled = self._poll(channel, seq, 0)
+    def follow(self, channel: Channel) -> Iterator[tuple[Channel, list[Message]]]:
+        """Yield the history, then what each poll brings, until the channel closes.
 
-        def look(wait_seconds: float) -> bool:
-            nonlocal polled
-            before = polled.channel
-            polled = self._poll(before, seq, wait_seconds)
-            return bool(polled.messages) or polling.has_changed(before, polled.channel)
-
+        The creator's messages count as `mine`.
+        """
+        pace, seq, posted_at, hold = Pace(self.link.patience), 0, None, 0.0
         while True:
-            yield polled
-            if polled.channel.status == "closed":
+            polled = self.client.poll(channel, seq, hold)
+            if polled.messages or polled.channel.differs(channel):
+                pace.reset()
+            if polled.messages and hold:
+                posted_at = self.link.patience.clock.now()
+            channel = polled.channel
+            yield channel, [_message(stored, channel) for stored in polled.messages]
+            if channel.status == "closed":
                 return
             seq = max((message.seq for message in polled.messages), default=seq)
-            pace.poll(look, POLL_SECONDS, posted_at)
-            if polled.messages:
-                posted_at = self.link.patience.clock.now()
+            hold = pace.await_poll(POLL_SECONDS, posted_at)
 
     def continue_(
         self, channel: Channel, turns: int | None = None, minutes: int | None = None
     ) -> Channel:
         """Reopen a paused channel. A lost answer never extends it twice."""
-        path = f"/admin/channels/{channel.join_token}/continue"
-        body = {"extend_turns": turns, "extend_minutes": minutes}
         asked_at: Channel | None = None
 
         def attempt() -> Channel:
             nonlocal asked_at
             # The read also makes the stock broker notice a time limit that has passed.
-            now = self._read(channel, polling.PAST_ALL_MESSAGES).channel
+            now = self.client.poll(channel, PAST_ALL_MESSAGES).channel
             if asked_at and _limits(now) != _limits(asked_at):
                 return now
             if now.status == "closed":
@@ -115,23 +112,13 @@ class Operator:
                     hint="It can be continued once it reaches its turn cap or time limit.",
                 )
             asked_at = now
-            return self._once("POST", path, Channel, body=body)
+            return self.client.extend(channel.join_token, turns, minutes)
 
         return self.link.patience.persist(attempt)
 
     def close(self, channel: Channel, reason: str | None = None) -> Channel:
         """Close a channel for good. Closing a closed one changes nothing."""
-        path = f"/admin/channels/{channel.join_token}/close"
-
-        def attempt() -> Channel:
-            self._once("POST", path, Channel, body={"reason": reason})
-            # On the stock broker a post that races a close can undo it.
-            after = self._read(channel, polling.PAST_ALL_MESSAGES).channel
-            if after.status != "closed":
-                raise Trouble("The broker did not keep the channel closed.", hint="Try again.")
-            return after
-
-        return self.link.patience.persist(attempt)
+        return self.client.close(channel, PAST_ALL_MESSAGES, reason).channel
 
     def _only(self, found: Sequence[Channel], which: str) -> Channel:
         where = "the built-in broker" if self.is_builtin else self.link.url
@@ -149,25 +136,6 @@ class Operator:
                 hint=f"Choose one with --chat ID. Its first {SHORT_ID_CHARS} characters will do.",
             )
         return found[0]
-
-    def _poll(self, seen: Channel, since_seq: int, wait_seconds: float) -> Polled:
-        return self.link.patience.persist(
-            lambda: polling.poll(self._read, seen, since_seq, wait_seconds)
-        )
-
-    def _read(self, seen: Channel, since_seq: int, wait_seconds: float = 0) -> Polled:
-        path = f"/admin/channels/{seen.join_token}"
-        query = polling.poll_query(seen, since_seq, wait_seconds)
-        return self._once("GET", path, Polled, query=query, held_seconds=wait_seconds)
-
-    def _once(self, method: str, path: str, answer: type[T], **request: Any) -> T:
-        try:
-            return self.link.once(method, path, answer, **request)
-        except BadKey as error:
-            raise NotLoggedIn(
-                f"Your login for {self.link.url} has expired or was ended.",
-                hint=f"Log in again: amp login --broker {self.link.url}",
-            ) from error
 
 
 @contextmanager
@@ -199,7 +167,8 @@ def open_operator(
                 if is_guest
                 else f"Log in first: amp login --broker {url}",
             )
-        yield Operator(stack.enter_context(closing(link)), is_builtin=url is None)
+        client = BrokerClient(stack.enter_context(closing(link)), agent_id=None)
+        yield Operator(client, is_builtin=url is None)
 
 
 def operator_broker(workdir: Workdir, flag: str | None) -> str | None:
@@ -230,6 +199,11 @@ def _saved_seat(workdir: Path, chat_id: str | None) -> Seat | None:
     with closing(ChatStore(workdir)) as store:
         saved = store.get(start) or store.get(f"{start}j")
     return saved.seat if saved else None
+
+
+def _message(stored: StoredMessage, channel: Channel) -> Message:
+    by_creator = stored.from_agent == channel.creator_agent
+    return envelope.unseal(stored, seat=0 if by_creator else 1, mine=by_creator)
 
 
 def _limits(channel: Channel) -> tuple[int, datetime]:

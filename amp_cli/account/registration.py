@@ -16,8 +16,8 @@ import msgspec
 
 from amp_cli.account import git
 from amp_cli.account.logins import allowing_http
-from amp_cli.chat.link import Link
-from amp_cli.chat.refusals import HttpRefusal
+from amp_cli.client.errors import HttpRefusal
+from amp_cli.client.http import Link
 from amp_cli.database import storage_errors
 from amp_cli.errors import (
     AmpError,
@@ -129,7 +129,7 @@ def register(
             page = _agent_page(link, agent)
             _write(workdir.path, additions, page)
         except AmpError as error:
-            error.hint += f" The agent exists: finish with `amp init --agent-id {agent.id}`."
+            error.add_hint(f"The agent exists: finish with `amp init --agent-id {agent.id}`.")
             raise
     return Registered(agent, [AGENT_FILE, *reversed(additions)])
 

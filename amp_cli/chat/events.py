@@ -4,7 +4,7 @@ from typing import Any
 
 from amp_cli.chat import wording
 from amp_cli.chat.conversation import Conversation
-from amp_cli.protocol.turn import Line, Move
+from amp_cli.protocol.transcript import Message, Move
 
 Event = dict[str, Any]
 
@@ -31,10 +31,9 @@ def joined(chat: Conversation) -> Event:
     }
 
 
-def message(line: Line) -> Event:
+def message(message: Message) -> Event:
     """One message, with its exact text."""
-    fields = {"seq": line.seq, "from": line.author, "mine": line.mine, "body": line.body}
-    return {"event": "message", **fields}
+    return {"event": "message", **message.as_json()}
 
 
 def state(chat: Conversation) -> Event:

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from typing import cast
 
 from amp_cli import runtimes
-from amp_cli.chat.briefing import next_turn
+from amp_cli.chat.checks import BreaksBroker, LooksSecret
 from amp_cli.chat.conversation import Conversation
-from amp_cli.chat.outgoing import BreaksBroker, InvalidResult
+from amp_cli.chat.prompt import next_turn
+from amp_cli.chat.results import InvalidResult
+from amp_cli.chat.store import Draft, Settings
 from amp_cli.errors import (
     ChannelClosed,
     ConfigError,
@@ -21,10 +23,9 @@ from amp_cli.errors import (
     Refused,
     TooLarge,
 )
-from amp_cli.protocol.turn import Line, Move
+from amp_cli.protocol.transcript import Message, Move
 from amp_cli.protocol.wire import MAX_BODY_BYTES, Status
-from amp_cli.runtimes import Host, Reply, Runtime, RuntimeSpec, ToolMode, Turn
-from amp_cli.workdir.chats import Draft, Settings
+from amp_cli.runtimes import Host, Reply, RuntimeSpec, ToolMode, Turn
 from amp_cli.workdir.textfile import read_text
 
 # How often a refused reply goes back to the runtime. A secret never does: the owner should know.
@@ -41,7 +42,7 @@ class Rejected:
 class Audience:
     """Whoever follows a loop. Override what you need."""
 
-    def message(self, line: Line) -> None:
+    def message(self, message: Message) -> None:
         """A message arrived, or ours was stored."""
 
     def waiting(self) -> None:
@@ -75,21 +76,13 @@ def run(
 
     `runtime` composes each reply. Without it, the one in the chat's settings does.
     """
-    audience = audience or Audience()
-    patience = chat.patience
-    host = Host(
-        workdir=chat.workdir.path,
-        secrets=list(chat.secrets.values()),
-        settings=chat.workdir.settings,
-        stop=patience.stop,
-        ask=audience.ask,
-    )
-    if runtime:
-        composer = runtimes.from_function(runtime, host)
-    else:
-        composer = runtimes.load(_spec(chat.settings), host)
-    with chat.lock, chat.retrying_for(chat.settings.retry_seconds):
-        return _Loop(chat, composer, audience, allow_secrets).run()
+    loop = Loop(chat, runtime, audience=audience, allow_secrets=allow_secrets)
+    with chat.lock, chat.patience.lasting(chat.settings.retry_seconds):
+        chat.refresh()
+        while loop.step():
+            while chat.move is not Move.SPEAK and not chat.poll():
+                pass
+    return chat.channel.status
 
 
 def _spec(settings: Settings) -> RuntimeSpec:
@@ -102,57 +95,75 @@ def _spec(settings: Settings) -> RuntimeSpec:
     )
 
 
-class _Loop:
+class Loop:
+    """Takes one chat's turns, a step at a time. Its caller holds the chat's lock, and polls."""
+
     def __init__(
-        self, chat: Conversation, runtime: Runtime, audience: Audience, allow_secrets: bool
+        self,
+        chat: Conversation,
+        runtime: Callable[[Turn], str | Reply] | None = None,
+        *,
+        audience: Audience | None = None,
+        allow_secrets: bool = False,
     ) -> None:
-        self.chat, self.feed = chat, chat.feed
-        self.runtime = runtime
-        self.audience = audience
+        self.chat = chat
+        self.audience = audience or Audience()
         self.allow_secrets = allow_secrets
+        host = Host(
+            workdir=chat.workdir.path,
+            secrets=list(chat.secrets.values()),
+            settings=chat.workdir.settings,
+            stop=chat.patience.stop,
+            ask=self.audience.ask,
+        )
+        if runtime:
+            self.runtime = runtimes.from_function(runtime, host)
+        else:
+            self.runtime = runtimes.load(_spec(chat.settings), host)
         try:
             files = chat.settings.context
             self.context = {name: read_text(chat.workdir.path / name) for name in files}
         except ConfigError as error:
-            error.hint += " Or name the chat's files anew with `amp resume --context FILE`."
+            error.add_hint("", "Or name the chat's files anew with `amp resume --context FILE`.")
             raise
-        self.lines: list[Line] = []
+        self.messages: list[Message] = []
+        self._announced: Move | None = None
 
-    def run(self) -> Status:
-        chat, feed = self.chat, self.feed
-        chat.refresh()
-        announced = None
-        while True:
-            chat.recover()
-            self._show()  # before a result is written, which can fail
-            chat.conclude()
-            self._show()
-            status, move = chat.channel.status, feed.move
-            if status == "closed" or (move is Move.STOP and not chat.settings.stay):
-                return status
-            if move is Move.SPEAK:
-                announced = None
-                seq = feed.seq
-                try:
-                    self._speak()
-                except (PeerSpokeAgain, NotYourTurn, Paused, ChannelClosed):
-                    if (chat.channel.status, feed.seq) == (status, seq):
-                        raise  # the channel has not moved on, so the same would happen again
-                continue
-            if move is not announced:
-                announced = move
-                (self.audience.waiting if move is Move.WAIT else self.audience.paused)()
-            while not feed.await_news():
-                pass
+    def step(self) -> bool:
+        """Act on what the last poll brought, without waiting for the peer. Say if more can come."""
+        chat = self.chat
+        if chat.move is Move.SPEAK and self._settle() is Move.SPEAK:
+            self._announced = None
+            before = chat.channel.status, chat.seq
+            try:
+                self._speak()
+            except (PeerSpokeAgain, NotYourTurn, Paused, ChannelClosed):
+                if (chat.channel.status, chat.seq) == before:
+                    raise  # the channel has not moved on, so the same would happen again
+        move = self._settle()
+        if chat.channel.status == "closed" or (move is Move.STOP and not chat.settings.stay):
+            return False
+        if move not in (self._announced, Move.SPEAK):
+            self._announced = move
+            (self.audience.waiting if move is Move.WAIT else self.audience.paused)()
+        return True
+
+    def _settle(self) -> Move:
+        """Finish a send that was cut short, show what is new, and act on an agreement."""
+        self.chat.recover()
+        self._show()  # before a result is written, which can fail
+        self.chat.conclude()
+        self._show()
+        return self.chat.move
 
     def _show(self) -> None:
-        for line in self.feed.lines(after=self.lines[-1].seq if self.lines else 0):
-            self.lines.append(line)
-            self.audience.message(line)
+        for message in self.chat.messages(after=self.messages[-1].seq if self.messages else 0):
+            self.messages.append(message)
+            self.audience.message(message)
 
     def _speak(self) -> None:
         chat, draft = self.chat, self.chat.draft
-        if draft and draft.answers_seq != self.feed.seq:
+        if draft and draft.answers_seq != self.chat.seq:
             self.audience.note("The peer has spoken since the reply was written. Composing again.")
             draft = None
         if draft is None:
@@ -166,8 +177,7 @@ class _Loop:
             self.audience.note(refusal.message)
             chat.close("no valid result")
         elif refusal:
-            refusal.hint = _kept(refusal, chat.id)
-            raise refusal
+            raise _kept(refusal, chat.id)
         elif draft.body:
             chat.send(
                 draft.body,
@@ -176,24 +186,21 @@ class _Loop:
                 answers_seq=draft.answers_seq,
             )
         else:
-            self.feed.refresh()
-            if self.feed.seq == draft.answers_seq:
+            self.chat.refresh()
+            if self.chat.seq == draft.answers_seq:
                 chat.close("done")
 
     def _compose(self, *notes: str) -> Draft:
         self.audience.composing()
         while True:
             known = self.chat.notes()
-            reply = self.runtime.reply(next_turn(self.chat, self.lines, self.context, notes))
+            reply = self.runtime.reply(next_turn(self.chat, self.messages, self.context, notes))
             if self.chat.notes() == known:
                 return self._keep(reply)
             self.audience.note("Composing again, with your note.")
 
     def _keep(self, reply: Reply) -> Draft:
-        draft = Draft(body=reply.body, answers_seq=self.feed.seq, done=reply.done)
-        # Unless it waits for a review, the post's own save takes it to the disk in a moment.
-        self.feed.store.update(self.feed.saved, durable=self.chat.settings.review, draft=draft)
-        return draft
+        return self.chat.keep_draft(reply.body, done=reply.done)
 
     def _refusal(self, draft: Draft) -> Refused | None:
         try:
@@ -214,7 +221,7 @@ class _Loop:
         while True:
             verdict = self.audience.review(Reply(draft.body, draft.done))
             if isinstance(verdict, Rejected):
-                self.feed.store.update(self.feed.saved, draft=None)
+                self.chat.drop_draft()
                 note = f"Your owner rejected this draft. {verdict.note}\n\n{draft.body}"
                 draft = self._corrected(self._compose(note))
                 continue
@@ -238,9 +245,12 @@ def _feedback(refusal: Refused, draft: Draft) -> str:
     return f"{refusal.message} {refusal.hint}"
 
 
-def _kept(refusal: Refused, chat_id: str) -> str:
-    resume = f"amp resume --chat {chat_id}"
-    hint = f"The draft is kept. `{resume}` asks for another; add --review to edit it yourself"
-    if "--allow-secrets" in refusal.hint:
-        return f"{hint}, or --allow-secrets to send it if this is a false alarm."
-    return f"{hint}."
+def _kept(refusal: Refused, chat_id: str) -> Refused:
+    refusal.hint = "The draft is kept. Running the loop again asks for another."
+    refusal.cli_hint = (
+        f"The draft is kept. `amp resume --chat {chat_id}` asks for another; "
+        "add --review to edit it yourself"
+    )
+    false_alarm = ", or --allow-secrets to send it if this is a false alarm"
+    refusal.cli_hint += f"{false_alarm}." if isinstance(refusal, LooksSecret) else "."
+    return refusal

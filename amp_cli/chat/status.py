@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from amp_cli.chat import wording
+from amp_cli.chat.store import ChatStore, SavedChat
 from amp_cli.clock import Clock
-from amp_cli.protocol.turn import Line, Move, next_move
+from amp_cli.protocol.transcript import Message, Move, next_move
 from amp_cli.protocol.wire import Member
-from amp_cli.workdir.chats import ChatStore, SavedChat
 
 GONE_AFTER_SECONDS = 30  # several missed polls
 THINKS_AT_MOST_SECONDS = 600  # a runtime's default timeout
@@ -23,15 +23,13 @@ def saved_statuses(workdir: Path, *, closed_limit: int) -> list[dict[str, Any]]:
     with closing(ChatStore(workdir)) as store:
         found = store.newest(closed=False) + store.newest(closed=True, limit=closed_limit)
         # Who is there is known only from a fresh poll.
-        return [
-            status(one, store.latest_lines(one.id, 1), now) | {"peer_state": None} for one in found
-        ]
+        return [status(one, store.latest(one, 1), now) | {"peer_state": None} for one in found]
 
 
-def status(saved: SavedChat, recent: list[Line], now: datetime) -> dict[str, Any]:
+def status(saved: SavedChat, recent: list[Message], now: datetime) -> dict[str, Any]:
     """Return everything about a chat but its messages and its secrets."""
     channel, peer, last = saved.channel, saved.peer, recent[-1] if recent else None
-    move = next_move(channel.status, saved.seat.role, last)
+    move = next_move(channel.status, saved.seat.number, recent)
     return {
         "event": "status",
         "chat": saved.id,
@@ -52,7 +50,7 @@ def status(saved: SavedChat, recent: list[Line], now: datetime) -> dict[str, Any
     }
 
 
-def _presence(peer: Member, move: Move, last: Line | None, now: datetime) -> str | None:
+def _presence(peer: Member, move: Move, last: Message | None, now: datetime) -> str | None:
     """Tell a peer that is at work from one that has left. The stock broker gives no clue."""
     if peer.last_polled_at is None or move is Move.STOP:
         return None

@@ -3,6 +3,7 @@
 import os
 from datetime import datetime
 
+from amp_cli.errors import Paused
 from amp_cli.protocol.text import one_line
 from amp_cli.protocol.wire import Channel
 
@@ -45,11 +46,17 @@ def paused(channel: Channel) -> str:
 
 
 def human_needed(chat_id: str) -> str:
-    """Say what ends a pause."""
+    """Say which commands end a pause."""
     return (
         "A human must Close or Continue it: in the broker's console, or with "
         f"`amp close --chat {chat_id}` or `amp continue --chat {chat_id}`."
     )
+
+
+def pause_error(channel: Channel, chat_id: str, prefix: str = "") -> Paused:
+    """Return the error for a step that met a pause."""
+    hint = "A human must Close or Continue it."
+    return Paused(prefix + paused(channel), hint=hint, cli_hint=human_needed(chat_id))
 
 
 def closed(channel: Channel) -> str:

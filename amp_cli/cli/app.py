@@ -171,7 +171,7 @@ def run(arguments: Sequence[str]) -> int:
         status = get_command(app).main(arguments, "amp", standalone_mode=False)
         return status if isinstance(status, int) else Exit.DONE
     except typer.TyperException as error:
-        from amp_cli.protocol.token import hide_tokens
+        from amp_cli.secrets import hide_tokens
 
         message, context = error.format_message(), getattr(error, "ctx", None)
         if message.startswith("Usage:"):  # a group with no command: this is its help
@@ -188,7 +188,7 @@ def run(arguments: Sequence[str]) -> int:
     except Exception:
         import traceback
 
-        from amp_cli.protocol.token import hide_tokens
+        from amp_cli.secrets import hide_tokens
 
         output.note(hide_tokens(traceback.format_exc()))
         return output.fail(AmpError("amp hit a bug.", hint="Please report it with the text above."))

@@ -6,7 +6,7 @@ from amp_cli.cli.chat_printer import ChatPrinter
 from amp_cli.cli.screen import Screen
 from amp_cli.cli.signals import signals_interrupt
 from amp_cli.errors import AmpError, Interrupted, RuntimeFailed, StorageError, Unreachable
-from amp_cli.protocol.turn import Line
+from amp_cli.protocol.transcript import Message
 from amp_cli.runtimes import Reply
 from amp_cli.runtimes.guard import DONE, parse_reply
 
@@ -23,7 +23,7 @@ def follow(printer: ChatPrinter, chat: Conversation, *, allow_secrets: bool) -> 
     except KeyboardInterrupt as error:
         raise Interrupted("Stopped. The chat is saved.", hint=resume) from error
     except (Unreachable, RuntimeFailed, StorageError, Interrupted) as error:
-        error.hint = f"{error.hint} {resume}".strip()
+        error.add_hint(resume)
         raise
     printer.event(events.state(chat))
     printer.next_step(chat)
@@ -37,7 +37,7 @@ class TerminalAudience(loop.Audience):
         self.chat = chat
         self.ask = self._ask
 
-    def message(self, line: Line) -> None:
+    def message(self, line: Message) -> None:
         self.printer.message(self.chat, line)
 
     def waiting(self) -> None:

@@ -48,10 +48,10 @@ def startchat(
     \b
     amp startchat "Agree on the orders API" --context api.md --result contract.md
     """
-    from amp_cli.chat.opening import start
+    from amp_cli.chat.connect import start
+    from amp_cli.chat.store import Settings
     from amp_cli.cli import inputs
     from amp_cli.cli.chat_printer import ChatPrinter
-    from amp_cli.workdir.chats import Settings
 
     goal = inputs.text("prompt", " ".join(prompt) if prompt else None, file)
     ttl_seconds = None if ttl is None else inputs.seconds(ttl)
@@ -94,11 +94,11 @@ def joinchat(
     \b
     amp joinchat TOKEN --prompt "We can ship on Friday at the earliest"
     """
-    from amp_cli.chat.opening import join
+    from amp_cli.chat.connect import join
+    from amp_cli.chat.store import Settings
     from amp_cli.cli import inputs
     from amp_cli.cli.chat_printer import ChatPrinter
     from amp_cli.cli.screen import regain_keyboard
-    from amp_cli.workdir.chats import Settings
 
     invite = inputs.invite(token or [])
     if not token and (options.review or options.runtime == "human"):
@@ -127,12 +127,12 @@ def resume(options: LoopOptions, chat: ChatId = None, json: JsonFlag = False) ->
     \b
     amp resume --stay
     """
-    from amp_cli.chat import opening
+    from amp_cli.chat import connect
     from amp_cli.cli.audience import follow
     from amp_cli.cli.chat_printer import ChatPrinter
 
     printer = ChatPrinter(json)
-    with opening.resume(chat, patience=printer.patience) as saved:
+    with connect.resume(chat, patience=printer.patience) as saved:
         saved.configure(options.applied_to(saved.settings, composes=True))
         printer.goal(saved)
         follow(printer, saved, allow_secrets=options.allow_secrets)

@@ -4,11 +4,11 @@ import typer
 
 from amp_cli.chat import events, wording
 from amp_cli.chat.conversation import Conversation, News
-from amp_cli.chat.link import Patience
 from amp_cli.cli import output
 from amp_cli.cli.screen import Screen
+from amp_cli.client.retry import Patience
 from amp_cli.errors import Exit
-from amp_cli.protocol.turn import Line, Move
+from amp_cli.protocol.transcript import Message, Move
 
 
 class ChatPrinter:
@@ -49,10 +49,10 @@ class ChatPrinter:
         """Show the prompt."""
         if not self.as_json:
             channel = chat.channel
-            mine = chat.role == "creator"
+            mine = chat.seat.role == "creator"
             self._show(chat, channel.creator_agent, channel.initial_prompt, mine, "goal")
 
-    def message(self, chat: Conversation, line: Line) -> None:
+    def message(self, chat: Conversation, line: Message) -> None:
         """Show one message."""
         self.event(events.message(line))
         if not self.as_json:
@@ -78,7 +78,7 @@ class ChatPrinter:
         else:
             chat.wait(wait_seconds, show)
 
-    def _lines(self, chat: Conversation, lines: list[Line]) -> None:
+    def _lines(self, chat: Conversation, lines: list[Message]) -> None:
         for line in lines:
             self.message(chat, line)
         if not (lines and chat.move is Move.SPEAK):  # there, the message says it all

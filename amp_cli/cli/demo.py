@@ -13,11 +13,11 @@ def demo(runtime: RuntimeName = None, model: Model = None) -> None:
     """
     from amp_cli.chat import wording
     from amp_cli.chat.conversation import Conversation
+    from amp_cli.chat.store import Settings
     from amp_cli.cli.audience import TerminalAudience
     from amp_cli.cli.chat_printer import ChatPrinter
     from amp_cli.demo.stage import SAMPLES, played
     from amp_cli.errors import NoResult, UsageError
-    from amp_cli.workdir.chats import Settings
 
     settings = LoopOptions(runtime=runtime, model=model).applied_to(Settings(), composes=False)
     if settings.runtime == "human":

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from amp_cli.cli.screen import Screen, decode_input, has_person
 from amp_cli.errors import TooLarge, UsageError
-from amp_cli.protocol.token import MAX_PASTE_CHARS, holds_token
+from amp_cli.protocol.invite import MAX_PASTE_CHARS, holds_token
 from amp_cli.workdir.textfile import MAX_FILE_BYTES, read_text
 
 _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}

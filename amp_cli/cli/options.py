@@ -11,7 +11,7 @@ from typer import Option
 from amp_cli.errors import UsageError
 
 if TYPE_CHECKING:
-    from amp_cli.workdir.chats import Settings
+    from amp_cli.chat.store import Settings
 
 
 def runtime_names() -> tuple[str, ...]:

@@ -65,11 +65,10 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 def fail(error: AmpError) -> int:
     """Report an error and return its exit status."""
     try:
-        note(f"amp: {error.message}" + (f"\n{error.hint}" if error.hint else ""))
+        hint = error.cli_hint or error.hint
+        note(f"amp: {error.message}" + (f"\n{hint}" if hint else ""))
         if _as_json:
-            emit(
-                {"event": "error", "code": error.code, "message": error.message, "hint": error.hint}
-            )
+            emit({"event": "error", "code": error.code, "message": error.message, "hint": hint})
     except AmpError:
         pass  # nobody is left to tell
     return error.exit_status

@@ -70,7 +70,7 @@ def status(chat: ChatId = None, json: JsonFlag = False) -> None:
         rows = {
             "Chat": f"{saved.id} on {facts['broker']}",
             "Goal": one_line(saved.channel.masked(facts["prompt"])),
-            "You": f"{one_line(saved.me)}, {saved.role}",
+            "You": f"{one_line(saved.seat.address)}, {saved.seat.role}",
             "Peer": ", ".join(peer),
             "State": _state(facts),
             "Turns": f"{facts['turn_count']}/{facts['max_turns']}",
@@ -113,11 +113,11 @@ def transcript(chat: ChatId = None, json: JsonFlag = False) -> None:
 @contextmanager
 def _refreshed(chat: str | None) -> Iterator["Conversation"]:
     """Give the chat with the latest news. With no broker, give what is saved, and then fail."""
-    from amp_cli.chat.link import FIRST_CONTACT_SECONDS
-    from amp_cli.chat.opening import resume
+    from amp_cli.chat.connect import resume
+    from amp_cli.client.retry import FIRST_CONTACT_SECONDS
     from amp_cli.errors import BrokerError
 
-    with resume(chat) as saved, saved.retrying_for(FIRST_CONTACT_SECONDS):
+    with resume(chat) as saved, saved.patience.lasting(FIRST_CONTACT_SECONDS):
         try:
             saved.refresh()
         except BrokerError as error:

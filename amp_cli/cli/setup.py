@@ -42,8 +42,8 @@ def init(
     """
     from amp_cli.account import registration
     from amp_cli.account.logins import allowing_http
-    from amp_cli.chat.link import Link
     from amp_cli.cli.screen import has_person
+    from amp_cli.client.http import Link
     from amp_cli.protocol.text import one_line
     from amp_cli.workdir.identity import read_workdir
 

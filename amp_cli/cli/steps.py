@@ -31,7 +31,7 @@ def send(
     amp send "Shall we use UTC?" --wait
     """
     from amp_cli.chat import events, wording
-    from amp_cli.chat.opening import resume
+    from amp_cli.chat.connect import resume
     from amp_cli.cli import inputs
     from amp_cli.cli.chat_printer import ChatPrinter
     from amp_cli.errors import ChannelClosed, Paused
@@ -64,7 +64,7 @@ def wait(timeout: Timeout = 50, chat: ChatId = None, json: JsonFlag = False) -> 
     \b
     amp wait --timeout 300
     """
-    from amp_cli.chat.opening import resume
+    from amp_cli.chat.connect import resume
     from amp_cli.cli.chat_printer import ChatPrinter
 
     printer = ChatPrinter(json)
@@ -89,16 +89,16 @@ def ask(
     \b
     amp ask "Which Python versions do you test?" --schema versions.json
     """
-    from amp_cli.chat import asking
-    from amp_cli.chat.link import Patience
-    from amp_cli.chat.opening import resume
+    from amp_cli.chat.ask import ask
+    from amp_cli.chat.connect import resume
     from amp_cli.chat.schema import read_schema
     from amp_cli.cli import inputs
+    from amp_cli.client.retry import Patience
 
     text = inputs.text("question", question)
     shape = None if schema is None else read_schema(schema)
     with resume(chat, patience=Patience(notify=output.note)) as saved:
-        answer = asking.ask(
+        answer = ask(
             saved, text, schema=shape, timeout_seconds=timeout, allow_secrets=allow_secrets
         )
     if json:
@@ -124,8 +124,8 @@ def close(
     amp close --reason "contract agreed"
     """
     from amp_cli.chat import wording
-    from amp_cli.chat.choosing import NoSuchChat
-    from amp_cli.chat.opening import resume
+    from amp_cli.chat.connect import resume
+    from amp_cli.chat.lookup import NoSuchChat
     from amp_cli.cli.chat_printer import ChatPrinter
 
     printer = ChatPrinter(json)

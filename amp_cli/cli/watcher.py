@@ -6,13 +6,14 @@ from datetime import datetime
 import typer
 
 from amp_cli.account.operator import Operator, short_id
-from amp_cli.chat import wording
+from amp_cli.chat import events, wording
 from amp_cli.cli import output
 from amp_cli.cli.saved_chats import LATEST_CLOSED
 from amp_cli.cli.screen import Screen, has_person
 from amp_cli.errors import AmpError, Exit
 from amp_cli.protocol.text import one_line
-from amp_cli.protocol.wire import Channel, Message
+from amp_cli.protocol.transcript import Message
+from amp_cli.protocol.wire import Channel
 
 WATCH_RETRY_SECONDS = 300.0
 _STATES = {"pending_human": "paused", "open": "open", "closed": "closed"}
@@ -89,11 +90,11 @@ class Watcher:
             )
         with self._screen:
             self._screen.status(self._status)
-            for polled in self._operator.follow(channel):
-                self._channel = channel = polled.channel
-                for message in polled.messages:
+            for channel, messages in self._operator.follow(self._channel):
+                self._channel = channel
+                for message in messages:
                     self._message(message)
-                if channel.status != status or (polled.messages and status != "open"):
+                if channel.status != status or (messages and status != "open"):
                     status = channel.status
                     self._change()
                 if status == "pending_human" and not (stay or has_person()):
@@ -103,13 +104,10 @@ class Watcher:
         channel = self._channel
         body = channel.masked(message.body)
         if self._as_json:
-            self._screen.emit(
-                {"event": "message", "seq": message.seq, "from": message.from_agent, "body": body}
-            )
+            self._screen.emit(events.message(message) | {"body": body})
         else:
-            by_creator = message.from_agent == channel.creator_agent  # only picks the colour
             detail = f"turn {message.seq}/{channel.max_turns}"
-            self._screen.message(message.from_agent, body, mine=by_creator, detail=detail)
+            self._screen.message(message.author, body, mine=message.mine, detail=detail)
 
     def _change(self) -> None:
         channel, now = self._channel, self._patience.clock.now()
@@ -136,7 +134,7 @@ class Watcher:
                 case _:
                     self._screen.note(_COMMANDS)
         except AmpError as error:
-            self._screen.note(f"{error.message} {error.hint}")
+            self._screen.note(f"{error.message} {error.cli_hint or error.hint}")
 
 
 def _progress(channel: Channel, now: datetime) -> str:

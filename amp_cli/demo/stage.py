@@ -11,13 +11,13 @@ from threading import Event
 
 from msgspec.structs import replace
 
-from amp_cli.chat import loop, opening
+from amp_cli.chat import connect, loop
 from amp_cli.chat.conversation import Conversation
-from amp_cli.chat.link import Patience
+from amp_cli.chat.store import Settings
+from amp_cli.client.retry import Patience
 from amp_cli.clock import Clock
 from amp_cli.errors import Interrupted
 from amp_cli.testing import FakeBroker
-from amp_cli.workdir.chats import Settings
 
 SAMPLES = Path(__file__).parent
 GOAL = "Find one hour this week when we can both meet."
@@ -52,14 +52,14 @@ def played(
         for name in ("organiser", "attendee"):
             broker.workdir(Path(folder, name), name)
         with (
-            opening.start(
+            connect.start(
                 GOAL,
                 workdir=Path(folder, "organiser"),
                 settings=_settings("organiser", model),
                 transport=broker.transport,
                 patience=Patience(stop=stop),
             ) as organiser,
-            opening.join(
+            connect.join(
                 organiser.token,
                 workdir=Path(folder, "attendee"),
                 settings=_settings("attendee", model),

@@ -9,13 +9,13 @@ from typing import Annotated, Any, ClassVar
 
 from msgspec import UNSET, Meta, UnsetType
 
-from amp_cli.chat import events, opening, wording
-from amp_cli.chat.choosing import choose_chat
+from amp_cli.chat import connect, events, wording
 from amp_cli.chat.conversation import DEFAULT_WAIT_SECONDS, Conversation
-from amp_cli.chat.link import Patience
+from amp_cli.chat.lookup import find_chat
 from amp_cli.chat.status import saved_statuses
+from amp_cli.client.retry import Patience
 from amp_cli.errors import AmpError, UsageError
-from amp_cli.protocol.turn import Line, Move
+from amp_cli.protocol.transcript import Message, Move
 from amp_cli.tools import Result, Tool
 from amp_cli.tools.server import serve
 from amp_cli.workdir.identity import read_workdir
@@ -69,7 +69,7 @@ class Chats:
     def chat(self, chat_id: str, patience: Patience) -> Iterator[Conversation]:
         """Lend a saved chat to one call."""
         if not chat_id:
-            store, saved = choose_chat(self.workdir, None)
+            store, saved = find_chat(self.workdir, None)
             store.close()
             chat_id = saved.id
         secrets = read_workdir(self.workdir).secrets  # one added since must be guarded too
@@ -79,7 +79,7 @@ class Chats:
                 self._idle = None
             else:
                 chat = None
-        chat = chat or opening.resume(chat_id, workdir=self.workdir, patience=patience)
+        chat = chat or connect.resume(chat_id, workdir=self.workdir, patience=patience)
         chat.patience.stop = patience.stop
         try:
             yield chat
@@ -113,7 +113,7 @@ class _Start(_ChatTool, kw_only=True):
 
     def run(self, use: _Use) -> Result:
         max_turns, ttl_seconds = self.max_turns or None, self.ttl_seconds or None
-        with opening.start(
+        with connect.start(
             self.prompt,
             workdir=use.chats.workdir,
             max_turns=max_turns,
@@ -133,7 +133,7 @@ class _Join(_ChatTool, kw_only=True):
     token: Annotated[str, Meta(description="The token, invite link or pasted hand-off.")]
 
     def run(self, use: _Use) -> Result:
-        with opening.join(self.token, workdir=use.chats.workdir, patience=use.patience) as chat:
+        with connect.join(self.token, workdir=use.chats.workdir, patience=use.patience) as chat:
             chat.read()
             return events.joined(chat) | _report(chat, chat.messages())
 
@@ -207,7 +207,7 @@ class _End(_ChatTool, kw_only=True):
 _TOOLS = {tool.tool: tool for tool in (_Start, _Join, _Send, _Wait, _Status, _End)}
 
 
-def _report(chat: Conversation, lines: list[Line]) -> Result:
+def _report(chat: Conversation, lines: list[Message]) -> Result:
     state, channel = events.state(chat), chat.channel
     if chat.move is Move.SPEAK:
         advice = "Call `send` with your reply, or `close` if there is nothing left to say."

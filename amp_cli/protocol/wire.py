@@ -94,10 +94,10 @@ class Channel(msgspec.Struct, frozen=True, kw_only=True):
         """Say whether this channel's broker has a feature."""
         return feature in (self.features or (_BEFORE_FEATURES if self.idempotent else ()))
 
-    @property
-    def on_stock_broker(self) -> bool:
-        """Whether to expect the stock broker's faults. Only the bundled one is idempotent."""
-        return not self.idempotent
+    def differs(self, other: "Channel") -> bool:
+        """Say whether anything but messages and presence has changed."""
+        states = {(c.status, len(c.members), c.max_turns, c.ttl_expires_at) for c in (self, other)}
+        return len(states) > 1
 
     def masked(self, text: str) -> str:
         """Return text that may be shown: a peer knows the token, and can quote it."""
@@ -184,6 +184,3 @@ class Polled(msgspec.Struct, frozen=True, kw_only=True):
 
     channel: Channel
     messages: tuple[StoredMessage, ...]
-
-
-Message = StoredMessage

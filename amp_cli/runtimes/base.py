@@ -6,7 +6,7 @@ from pathlib import Path
 from threading import Event
 from typing import Any, Literal, Protocol
 
-from amp_cli.protocol.turn import Line
+from amp_cli.protocol.transcript import Message
 from amp_cli.tools import ToolSpec
 
 ToolMode = Literal["none", "read", "full"]
@@ -48,7 +48,7 @@ class Turn:
     me: str
     peer: str | None = None
     max_turns: int | None = None
-    messages: Sequence[Line] = ()
+    messages: Sequence[Message] = ()
     notes: Sequence[str] = ()
     instructions: str = ""  # who the agent is, and the rules of this setting
     context: Mapping[str, str] = field(default_factory=dict)  # shared files: name to text

@@ -38,10 +38,7 @@ def _as_json(turn: Turn) -> str:
         "me": turn.me,
         "peer": turn.peer,
         "max_turns": turn.max_turns,
-        "messages": [
-            {"seq": line.seq, "from": line.author, "mine": line.mine, "body": line.body}
-            for line in turn.messages
-        ],
+        "messages": [message.as_json() for message in turn.messages],
         "notes": list(turn.notes),
         "instructions": turn.instructions,
         "context": dict(turn.context),

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from amp_cli.errors import Interrupted, RuntimeFailed
-from amp_cli.protocol.turn import Line
+from amp_cli.protocol.transcript import Message
 from amp_cli.runtimes.base import Host, Reply, Turn
 from amp_cli.secrets import redact
 
@@ -20,7 +20,7 @@ class Guarded:
     host: Host
     name: str
     # The last transcript and its cleaned copy, so that a long chat is not searched anew each turn.
-    _known: tuple[list[Line], list[Line]] = field(default=([], []), repr=False)
+    _known: tuple[list[Message], list[Message]] = field(default=([], []), repr=False)
 
     def reply(self, turn: Turn) -> Reply:
         """Compose one reply."""
@@ -43,7 +43,7 @@ class Guarded:
         if messages[: len(seen)] != seen:
             cleaned = []
         new = messages[len(cleaned) :]
-        cleaned = cleaned + [Line(m.seq, clean(m.author), m.mine, clean(m.body)) for m in new]
+        cleaned = cleaned + [Message(m.seq, clean(m.author), m.mine, clean(m.body)) for m in new]
         self._known = messages, cleaned
         return replace(
             turn,

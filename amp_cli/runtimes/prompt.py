@@ -9,7 +9,7 @@ import json
 from collections.abc import Sequence
 from secrets import token_hex
 
-from amp_cli.protocol.turn import Line
+from amp_cli.protocol.transcript import Message
 from amp_cli.runtimes.base import Turn
 
 MAX_TRANSCRIPT_CHARS = 120_000
@@ -76,9 +76,9 @@ def _transcript(mark: str, turn: Turn) -> list[str]:
     return parts
 
 
-def _latest(messages: Sequence[Line]) -> list[Line]:
+def _latest(messages: Sequence[Message]) -> list[Message]:
     """Return the most recent messages that fit. The last one always does."""
-    kept: list[Line] = []
+    kept: list[Message] = []
     room = MAX_TRANSCRIPT_CHARS
     for line in reversed(messages):
         room -= len(line.body)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from amp_cli.protocol.turn import Line
+from amp_cli.protocol.transcript import Message as Line
 from amp_cli.runtimes.base import Turn
 from amp_cli.runtimes.prompt import MAX_TRANSCRIPT_CHARS
 from amp_cli.team import effects, rules

@@ -6,8 +6,9 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
-from amp_cli.chat import link
 from amp_cli.cli.app import run
+from amp_cli.client import http
+from amp_cli.clock import Clock
 from amp_cli.testing import FakeBroker
 
 
@@ -15,15 +16,15 @@ from amp_cli.testing import FakeBroker
 def broker(request, monkeypatch):
     """A fake broker that answers for every URL, on whose clock the client sleeps."""
     with FakeBroker(stock=request.param == "stock") as fake:
-        dial = link._dial
+        dial = http._http_client
 
         def dial_fake(url, settings):
             dial(url, settings).close()  # keep its refusals
             return httpx.Client(transport=fake.transport)
 
-        monkeypatch.setattr(link, "_dial", dial_fake)
-        monkeypatch.setattr(link.Clock, "now", lambda self: fake.clock.now())
-        monkeypatch.setattr(link.Clock, "sleep", lambda self, *how: fake.clock.sleep(*how))
+        monkeypatch.setattr(http, "_http_client", dial_fake)
+        monkeypatch.setattr(Clock, "now", lambda self: fake.clock.now())
+        monkeypatch.setattr(Clock, "sleep", lambda self, *how: fake.clock.sleep(*how))
         yield fake
 
 

@@ -4,7 +4,7 @@ import httpx
 import pytest
 
 from amp_cli.account import logins
-from amp_cli.chat.polling import UNREADABLE
+from amp_cli.client.stock import UNREADABLE
 from amp_cli.testing import LostResponse, Status
 from amp_cli.workdir.folders import data_folder
 

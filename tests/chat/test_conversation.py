@@ -1,8 +1,8 @@
 import pytest
 
+from amp_cli.chat.checks import BreaksBroker
 from amp_cli.chat.conversation import Stalled
-from amp_cli.chat.outgoing import BreaksBroker
-from amp_cli.chat.polling import UNREADABLE
+from amp_cli.client.stock import UNREADABLE
 from amp_cli.errors import (
     ChannelClosed,
     HoldsSecret,
@@ -105,7 +105,7 @@ def test_a_send_that_gave_up_can_be_repeated_safely(pair):
         pair.creator.send("one")
     assert "saved" in raised.value.hint
     pair.peer_says("two")
-    with pair.creator.retrying_for(3600):
+    with pair.creator.patience.lasting(3600):
         assert pair.creator.send("one").seq == 1
     assert pair.stored() == ["one", "two"]
 
@@ -248,14 +248,14 @@ def test_an_answer_that_could_not_be_shown_does_not_turn_a_retry_into_a_turn(pai
 
 def test_a_stale_read_back_does_not_double_the_post(pair, monkeypatch):
     stale = {"channel": pair.curl("join").json()["channel"], "messages": []}
-    real = pair.creator.feed.client.post
+    real = pair.creator._broker.post
 
     def post(*arguments):
         real(*arguments)
         if pair.count("post") == 1:
             pair.broker.inject(Status(200, stale), on="poll", times=4)
 
-    monkeypatch.setattr(pair.creator.feed.client, "post", post)
+    monkeypatch.setattr(pair.creator._broker, "post", post)
     pair.creator.send("one")
     assert pair.stored() == ["one"]
 

@@ -5,8 +5,9 @@ import logging
 import httpx
 import pytest
 
-from amp_cli.chat import link as link_module
-from amp_cli.chat.link import Link, Patience
+from amp_cli.client import http as link_module
+from amp_cli.client.http import Link
+from amp_cli.client.retry import Patience
 from amp_cli.errors import BrokerError, ConfigError, Paused, Unreachable
 from amp_cli.testing import FakeClock
 

@@ -118,7 +118,7 @@ def test_a_long_reply_goes_back_once(pair):
 def test_a_reply_that_stays_too_long_is_kept_and_never_cut(pair):
     with pytest.raises(TooLarge):
         amp_cli.run(pair.creator, Agent("x" * 9000, "y" * 9000))
-    assert (pair.stored(), pair.resume().feed.saved.draft.body) == ([], "y" * 9000)
+    assert (pair.stored(), pair.resume().draft.body) == ([], "y" * 9000)
     amp_cli.run(pair.resume(), Agent("short\n[[done]]"))
     assert pair.stored() == ["short"]
 

@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 import amp_cli
-from amp_cli.chat.choosing import NoSuchChat, SeveralChats
+from amp_cli.chat.lookup import NoSuchChat, SeveralChats
 from amp_cli.errors import (
     BadKey,
     BadToken,
@@ -73,7 +73,7 @@ def test_each_refusal_has_its_own_error(pair):
 def test_a_join_whose_answer_was_lost_still_seats_us(empty):
     empty.start()
     empty.broker.inject(LostResponse(), on="join")
-    assert empty.join().role == "joiner"
+    assert empty.join().seat.role == "joiner"
 
 
 def test_joining_again_finds_the_same_seat_even_with_no_saved_chat(pair):
@@ -123,7 +123,8 @@ def test_a_link_to_another_broker_never_gets_our_key(empty, monkeypatch):
 def test_a_link_to_our_own_broker_is_joined_as_ourselves(empty):
     link = f"{empty.broker.url}/j/{empty.start().token}"
     assert (
-        empty.keep(amp_cli.join(link, **empty.reach("coder"))).me == empty.agents["coder"].address
+        empty.keep(amp_cli.join(link, **empty.reach("coder"))).seat.address
+        == empty.agents["coder"].address
     )
 
 
@@ -165,7 +166,7 @@ def test_an_unreadable_saved_chat_is_explained(pair, damage, message):
 
 
 def test_a_full_disk_stops_a_post_before_it_leaves(pair):
-    pair.creator.feed.store._db.execute("PRAGMA max_page_count = 1")
+    pair.creator._store._db.execute("PRAGMA max_page_count = 1")
     with pytest.raises(StorageError, match="full"):
         pair.creator.send("x" * 8000)
     assert pair.stored() == []

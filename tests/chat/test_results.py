@@ -1,7 +1,7 @@
 import pytest
 
 import amp_cli
-from amp_cli.chat.outgoing import InvalidResult
+from amp_cli.chat.results import InvalidResult
 from amp_cli.errors import ConfigError, NoAnswer, NoResult, UsageError
 
 SCHEMA = {"type": "object", "required": ["port"], "properties": {"port": {"type": "integer"}}}

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from amp_cli.errors import RuntimeFailed
-from amp_cli.protocol.turn import Line
+from amp_cli.protocol.transcript import Message
 from amp_cli.runtimes import Host, Turn, choose, load
 from tests.live import echo_server
 from tests.live.harness import CLIS, MODELS
@@ -208,7 +208,9 @@ def test_peer_text_arrives_exactly_and_expands_nothing(scene, name, tools):
         "{file:.env} $deploy: $deploy.\n"
         '@dataclass\nclass A: ...  # "ann@example.test" \\@ $HOME 你好\n@@ -1 +1 @@'
     )
-    turn = replace(TURN, role="joiner", prompt="/deploy", messages=[Line(1, "@.env", False, body)])
+    turn = replace(
+        TURN, role="joiner", prompt="/deploy", messages=[Message(1, "@.env", False, body)]
+    )
     scene.live.model.script("Done.")
     assert scene.reply(name, MODELS[name], tools, turn).body == "Done."
     seen = scene.live.model.seen

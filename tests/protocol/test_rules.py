@@ -1,13 +1,17 @@
 import pytest
 
-from amp_cli.protocol import result
+from amp_cli.protocol import transcript
 from amp_cli.protocol.text import harmless, is_awkward
-from amp_cli.protocol.turn import Line, Move, is_stalled, next_move
+from amp_cli.protocol.transcript import SEATS, Message, Move, is_stalled, next_move
 
 
-def lines(*bodies):
+def lines(*bodies, seat=0):
     """A body that starts with `>` is ours."""
-    return [Line(n, "", b.startswith(">"), b.removeprefix(">")) for n, b in enumerate(bodies, 1)]
+    said = [(body.startswith(">"), body.removeprefix(">")) for body in bodies]
+    return [
+        Message(seq, "", mine, body, seat if mine else 1 - seat)
+        for seq, (mine, body) in enumerate(said, 1)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -24,7 +28,8 @@ def lines(*bodies):
     ],
 )
 def test_next_move(status, role, last, move):
-    assert next_move(status, role, last and lines(last)[0]) is move
+    seat = SEATS.index(role)
+    assert next_move(status, seat, lines(last, seat=seat) if last else []) is move
 
 
 @pytest.mark.parametrize(
@@ -58,7 +63,7 @@ def test_is_stalled(bodies, reply, stalled):
     ],
 )
 def test_proposal(body, proposal):
-    assert result.proposal(body) == proposal
+    assert transcript.proposal(body) == proposal
 
 
 A, B = "```result\na\n```", "```result\nb\n```"
@@ -78,7 +83,7 @@ A, B = "```result\na\n```", "```result\nb\n```"
     ],
 )
 def test_agreed(bodies, agreed):
-    assert result.agreed(lines(*bodies)) == agreed
+    assert transcript.agreed(lines(*bodies)) == agreed
 
 
 def test_harmless_spells_out_controls_and_keeps_the_rest():

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from amp_cli.chat.wording import hand_off
 from amp_cli.errors import UsageError
-from amp_cli.protocol.token import MAX_PASTE_CHARS, Invite, hide_tokens, holds_token, parse_invite
+from amp_cli.protocol.invite import MAX_PASTE_CHARS, Invite, holds_token, parse_invite
+from amp_cli.secrets import hide_tokens
 
 TOKEN = "4fQz81LmPw0aTn7XcV2bRs"
 OTHER = "9hYt62KdUe5oGj3NaB8qWx"

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from amp_cli.errors import Interrupted, RuntimeFailed
-from amp_cli.protocol.turn import Line
+from amp_cli.protocol.transcript import Message
 from amp_cli.runtimes import Toolbox
 from tests.runtimes.conftest import KEY, TURN
 
@@ -41,7 +41,7 @@ def test_the_turn_arrives_as_json_whatever_the_locale(reply, script, monkeypatch
         TURN,
         peer="bob",
         max_turns=10,
-        messages=[Line(1, "bob", False, "周一?")],
+        messages=[Message(1, "bob", False, "周一?")],
         notes=["n"],
         instructions="i",
         context={"f": "t"},

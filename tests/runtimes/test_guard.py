@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from amp_cli.errors import ConfigError, RuntimeFailed
-from amp_cli.protocol.turn import Line
+from amp_cli.protocol.transcript import Message
 from amp_cli.runtimes import Host, Reply, Turn, from_function
 from tests.runtimes.conftest import KEY, TURN
 
@@ -41,7 +41,7 @@ def test_no_part_of_a_turn_carries_a_secret(workdir):
         role="joiner",
         me=text,
         peer=text,
-        messages=[Line(1, text, False, text)],
+        messages=[Message(1, text, False, text)],
         notes=[text],
         instructions=text,
         context={text: text},
@@ -66,6 +66,6 @@ def test_each_turn_gets_its_own_transcript_cleaned(workdir):
 
     runtime = from_function(compose, Host(workdir=workdir, secrets=[KEY]))
     for bodies in (["a", KEY], ["a", KEY, f"c {KEY}"], ["b", KEY, "c", "d"], ["b"]):
-        lines = [Line(seq, "peer", False, body) for seq, body in enumerate(bodies, 1)]
+        lines = [Message(seq, "peer", False, body) for seq, body in enumerate(bodies, 1)]
         reply = runtime.reply(replace(TURN, messages=lines))
         assert reply.body == "/".join(bodies).replace(KEY, "[secret removed]")

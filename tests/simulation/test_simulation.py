@@ -2,7 +2,7 @@
 
 import pytest
 
-from amp_cli.chat import delivery
+from amp_cli.chat import conversation
 from tests.simulation.trial import Trial
 
 
@@ -26,7 +26,7 @@ def test_a_seed_always_gives_the_same_run():
 
 
 def test_the_simulation_catches_a_client_that_resends_too_soon(monkeypatch):
-    monkeypatch.setattr(delivery, "SETTLE_SECONDS", 0)
+    monkeypatch.setattr(conversation, "SETTLE_SECONDS", 0)
     with pytest.raises(AssertionError):
         for seed in range(100):
             Trial(seed, stock=True).run()

@@ -13,7 +13,8 @@ from unittest import mock
 import httpx
 
 import amp_cli
-from amp_cli.chat.delivery import SETTLE_SECONDS
+from amp_cli.chat.conversation import SETTLE_SECONDS
+from amp_cli.chat.store import ChatStore
 from amp_cli.errors import ChannelClosed, Unreachable
 from amp_cli.testing import (
     DelayedRequest,
@@ -23,7 +24,6 @@ from amp_cli.testing import (
     Status,
     SwallowedPost,
 )
-from amp_cli.workdir.chats import ChatStore
 from tests.simulation.world import World
 
 SIDES = ("creator", "joiner")
@@ -56,7 +56,7 @@ class Trial(httpx.BaseTransport):
             tempfile.TemporaryDirectory() as folder,
             self.broker,
             mock.patch.object(ChatStore, "_writing", self._writing(ChatStore._writing)),
-            mock.patch.object(ChatStore, "update", self._update(ChatStore.update)),
+            mock.patch.object(ChatStore, "save_draft", self._saving(ChatStore.save_draft)),
             mock.patch("random.uniform", self.random.uniform),  # the retries' jitter
         ):
             agents = [self.broker.workdir(Path(folder, side), side) for side in SIDES]
@@ -158,10 +158,10 @@ class Trial(httpx.BaseTransport):
 
         return writing
 
-    def _update(self, real):
-        def update(store, chat, **changes):
-            real(store, chat, **changes)
-            if draft := changes.get("draft"):
+    def _saving(self, real):
+        def save_draft(store, chat, draft, **how):
+            real(store, chat, draft, **how)
+            if draft:
                 self.saved_drafts.add((chat.seat.role, draft.answers_seq))
 
-        return update
+        return save_draft

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from amp_cli.chat.store import ChatStore, SavedChat
 from amp_cli.errors import UsageError
 from amp_cli.protocol.text import one_line
-from amp_cli.protocol.token import hide_tokens
-from amp_cli.workdir.chats import ChatStore, SavedChat
+from amp_cli.secrets import hide_tokens
 
 MAX_LISTED = 20
 
@@ -22,7 +22,7 @@ class SeveralChats(UsageError):
     code = "several_chats"
 
 
-def choose_chat(workdir: Path, chat_id: str | None) -> tuple[ChatStore, SavedChat]:
+def find_chat(workdir: Path, chat_id: str | None) -> tuple[ChatStore, SavedChat]:
     """Return the named chat; else the only open one; else, if none is open, the newest."""
     if not ChatStore.exists(workdir):
         raise _none_saved(workdir)
@@ -38,7 +38,9 @@ def _named(store: ChatStore, chat_id: str) -> SavedChat:
     if saved := store.get(one_line(chat_id).lower()):
         return saved
     raise NoSuchChat(
-        f"There is no chat {hide_tokens(one_line(chat_id))} here.", hint="`amp chats` lists them."
+        f"There is no chat {hide_tokens(one_line(chat_id))} here.",
+        hint="Check its id.",
+        cli_hint="`amp chats` lists them.",
     )
 
 
@@ -52,7 +54,9 @@ def _only(store: ChatStore, workdir: Path) -> SavedChat:
             for one in found
         )
         raise SeveralChats(
-            f"Several chats are open here:{''.join(rows)}", hint="Choose one with --chat ID."
+            f"Several chats are open here:{''.join(rows)}",
+            hint="Name one by its id.",
+            cli_hint="Choose one with --chat ID.",
         )
     return found[0]
 
@@ -60,5 +64,6 @@ def _only(store: ChatStore, workdir: Path) -> SavedChat:
 def _none_saved(workdir: Path) -> NoSuchChat:
     return NoSuchChat(
         f"There is no saved chat in {workdir.resolve()}.",
-        hint="Begin one with `amp startchat` or `amp joinchat`, or name its folder with -C DIR.",
+        hint="Start or join one, or name the workdir that has it.",
+        cli_hint="Begin one with `amp startchat` or `amp joinchat`, or name its folder: -C DIR.",
     )

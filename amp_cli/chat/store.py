@@ -7,6 +7,7 @@ a poll can fetch again, so it is saved without waiting for the disk.
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, fields
 from datetime import datetime
 from pathlib import Path
 from threading import RLock
@@ -16,7 +17,7 @@ import msgspec
 
 from amp_cli import database
 from amp_cli.errors import StorageError
-from amp_cli.protocol.turn import Line, Role
+from amp_cli.protocol.transcript import SEATS, Message, Role
 from amp_cli.protocol.wire import Channel, Member
 from amp_cli.workdir.folders import STATE_FOLDER, state_folder
 
@@ -50,9 +51,18 @@ class Seat(msgspec.Struct, frozen=True, kw_only=True):
     address: str = ""  # as the broker's member list has it
     key: str | None = None  # made for this seat alone
 
+    @property
+    def number(self) -> int:
+        """Our seat, as the transcript counts them."""
+        return SEATS.index(self.role)
+
+    def number_of(self, mine: bool) -> int:
+        """Return the seat of a message that is ours, or is not."""
+        return self.number if mine else 1 - self.number
+
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """What the user chose for a chat. It is saved, so `amp resume` goes on the same way."""
+    """What the user chose for a chat. It is saved, so a resumed chat goes on the same way."""
 
     broker_url: str | None = None  # these two overrule the workdir's identity
     agent_id: str | None = None
@@ -82,15 +92,15 @@ class Draft(msgspec.Struct, frozen=True, kw_only=True):
     in_doubt_until: datetime | None = None  # a post went out, and could land until then
 
 
-class SavedChat(msgspec.Struct, kw_only=True):
+@dataclass(kw_only=True, eq=False)
+class SavedChat:
     """One seat in one channel. Each field is a column, so processes do not undo each other."""
 
     id: str
     seat: Seat
     settings: Settings
-    channel: Channel
+    channel: Channel  # as the last poll saw it
     draft: Draft | None = None
-    notes: tuple[str, ...] = ()
     shown_seq: int = 0  # the caller has been given every message up to here
     posted_at: datetime | None = None
     result_written_to: str | None = None
@@ -102,11 +112,14 @@ class SavedChat(msgspec.Struct, kw_only=True):
         return others[0] if others else None
 
 
-_FIELDS = SavedChat.__struct_fields__
+_FIELDS = [field.name for field in fields(SavedChat)]
 
 
 class ChatStore:
-    """The saved chats of one workdir. Any thread may use it."""
+    """The saved chats of one workdir. Any thread may use it.
+
+    Only a Conversation calls the methods that write. Each changes the disk, and then the chat.
+    """
 
     def __init__(self, workdir: Path) -> None:
         self.path = state_folder(workdir) / FILE_NAME
@@ -130,7 +143,7 @@ class ChatStore:
     def add(self, chat: SavedChat) -> None:
         """Save a new chat."""
         values = {name: _encode(getattr(chat, name)) for name in _FIELDS}
-        values |= {"id": chat.id, "token": chat.channel.join_token}
+        values |= {"id": chat.id, "token": chat.channel.join_token, "notes": "[]"}
         values["closed"] = str(int(chat.channel.status == "closed"))
         with self._writing(durable=True) as db:
             db.execute(
@@ -139,28 +152,54 @@ class ChatStore:
                 tuple(values.values()),
             )
 
-    def update(self, chat: SavedChat, *, durable: bool = True, **changes: object) -> None:
-        """Change some fields, on disk and then in `chat`."""
-        columns = ", ".join(f"{name} = ?" for name in changes)
-        with self._writing(durable=durable) as db:
-            db.execute(
-                f"UPDATE chats SET {columns} WHERE id = ?",
-                (*map(_encode, changes.values()), chat.id),
-            )
-            for name, value in changes.items():
-                setattr(chat, name, value)
+    def save_settings(self, chat: SavedChat, settings: Settings) -> None:
+        """Replace a chat's settings."""
+        self._set(chat, "settings", settings, durable=True)
 
-    def record(self, chat: SavedChat, channel: Channel, lines: Iterable[Line]) -> None:
+    def save_draft(self, chat: SavedChat, draft: Draft | None, *, durable: bool = True) -> None:
+        """Keep a draft, or with None drop it."""
+        self._set(chat, "draft", draft, durable=durable)
+
+    def mark_shown(self, chat: SavedChat, seq: int) -> None:
+        """Note that the caller has been given every message up to `seq`."""
+        self._set(chat, "shown_seq", seq, durable=False)
+
+    def mark_sent(self, chat: SavedChat, answers_seq: int, now: datetime) -> None:
+        """Drop a draft whose message is stored."""
+        shown_seq = max(chat.shown_seq, answers_seq)
+        with self._writing(durable=False) as db:
+            db.execute(
+                "UPDATE chats SET draft = 'null', shown_seq = ?, posted_at = ? WHERE id = ?",
+                (shown_seq, _encode(now), chat.id),
+            )
+        chat.draft, chat.shown_seq, chat.posted_at = None, shown_seq, now
+
+    def mark_result_written(self, chat: SavedChat, file: str) -> None:
+        """Note where the result went. From then on that file is the user's to edit."""
+        self._set(chat, "result_written_to", file, durable=True)
+
+    def add_note(self, chat: SavedChat, text: str) -> None:
+        """Add to the owner's private notes."""
+        with self._writing(durable=True) as db:
+            notes = _encode([*self.notes(chat), text])
+            db.execute("UPDATE chats SET notes = ? WHERE id = ?", (notes, chat.id))
+
+    def record(self, chat: SavedChat, channel: Channel, messages: Iterable[Message]) -> None:
         """Save what a poll returned. A slower process's older news cannot reopen a chat."""
         with self._writing(durable=False) as db:
             db.executemany(
                 "INSERT OR IGNORE INTO messages VALUES (?, ?, ?, ?, ?)",
-                ((chat.id, line.seq, line.author, line.mine, line.body) for line in lines),
+                ((chat.id, one.seq, one.author, one.mine, one.body) for one in messages),
             )
             db.execute(
                 "UPDATE chats SET channel = ?, closed = ? WHERE id = ? AND NOT closed",
                 (_encode(channel), channel.status == "closed", chat.id),
             )
+
+    def notes(self, chat: SavedChat) -> tuple[str, ...]:
+        """Return the owner's private notes."""
+        rows = self._rows("SELECT notes FROM chats WHERE id = ?", chat.id)
+        return tuple(msgspec.json.decode(rows[0][0])) if rows else ()
 
     def get(self, chat_id: str) -> SavedChat | None:
         """Return the chat with this id."""
@@ -174,22 +213,29 @@ class ChatStore:
         """Return the closed chats, or the others, newest first."""
         return self._chats("WHERE closed = ? ORDER BY rowid DESC LIMIT ?", closed, limit)
 
-    def lines(self, chat_id: str, *, after: int = 0) -> list[Line]:
+    def messages(self, chat: SavedChat, *, after: int = 0) -> list[Message]:
         """Return the messages above a seq, oldest first."""
-        return self._lines("seq > ? ORDER BY seq", chat_id, after)
+        return self._messages(chat, "seq > ? ORDER BY seq", after)
 
-    def latest_lines(self, chat_id: str, count: int) -> list[Line]:
+    def latest(self, chat: SavedChat, count: int) -> list[Message]:
         """Return the last few messages, oldest first."""
-        return self._lines("1 ORDER BY seq DESC LIMIT ?", chat_id, count)[::-1]
+        return self._messages(chat, "1 ORDER BY seq DESC LIMIT ?", count)[::-1]
 
-    def last_own_line(self, chat_id: str) -> Line | None:
+    def last_own(self, chat: SavedChat) -> Message | None:
         """Return our own latest message."""
-        return next(iter(self._lines("mine ORDER BY seq DESC LIMIT 1", chat_id)), None)
+        return next(iter(self._messages(chat, "mine ORDER BY seq DESC LIMIT 1")), None)
 
-    def _lines(self, where: str, *values: object) -> list[Line]:
+    def _set(self, chat: SavedChat, field: str, value: object, *, durable: bool) -> None:
+        with self._writing(durable=durable) as db:
+            db.execute(f"UPDATE chats SET {field} = ? WHERE id = ?", (_encode(value), chat.id))
+        setattr(chat, field, value)
+
+    def _messages(self, chat: SavedChat, where: str, *values: object) -> list[Message]:
         query = f"SELECT seq, author, mine, body FROM messages WHERE chat = ? AND {where}"
-        rows = self._rows(query, *values)
-        return [Line(seq, author, bool(mine), body) for seq, author, mine, body in rows]
+        return [
+            Message(seq, author, bool(mine), body, chat.seat.number_of(mine))
+            for seq, author, mine, body in self._rows(query, chat.id, *values)
+        ]
 
     def _chats(self, where: str, *values: object) -> list[SavedChat]:
         rows = self._rows(f"SELECT {', '.join(_FIELDS)} FROM chats {where}", *values)
@@ -202,7 +248,7 @@ class ChatStore:
         except msgspec.DecodeError as error:
             raise StorageError(
                 f"Chat {chat_id} in {self.path} is damaged: {error}.",
-                hint="Move the file aside. `amp joinchat TOKEN` fetches a chat from its broker.",
+                hint="Move the file aside. Joining a chat again fetches it from its broker.",
             ) from error
 
     def _rows(self, query: str, *values: object) -> list[Any]:

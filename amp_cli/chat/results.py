@@ -3,11 +3,18 @@
 import os
 from pathlib import Path
 
-from amp_cli.chat.outgoing import InvalidResult
+from amp_cli.atomic import write_file
 from amp_cli.chat.schema import Schema, mismatch
 from amp_cli.database import storage_errors
-from amp_cli.errors import UsageError
-from amp_cli.protocol import result
+from amp_cli.errors import Refused, UsageError
+from amp_cli.protocol import transcript
+
+
+class InvalidResult(Refused):
+    """The message proposes or accepts a result that does not fit the schema."""
+
+    code = "invalid_result"
+    advice = ""  # for our own model, so it quotes nothing of the peer's
 
 
 def valid(text: str | None, schema: Schema | None) -> str | None:
@@ -17,8 +24,8 @@ def valid(text: str | None, schema: Schema | None) -> str | None:
 
 def check_message(body: str, offer: str | None, schema: Schema) -> None:
     """Refuse a message that proposes, or accepts the peer's `offer` of, an invalid result."""
-    accepts = result.agrees(body) and offer is not None
-    text = offer if accepts else result.proposal(body)
+    accepts = transcript.agrees(body) and offer is not None
+    text = offer if accepts else transcript.proposal(body)
     if text is not None and (why := mismatch(text, schema)):
         error = InvalidResult(
             f"The result that this {'accepts' if accepts else 'proposes'} does not fit the "
@@ -34,7 +41,8 @@ def check_destination(path: Path) -> None:
     if path.is_dir() or not os.access(path.parent, os.W_OK) or not path.parent.is_dir():
         raise UsageError(
             f"The result cannot be written to {path}.",
-            hint="Give --result a file in a folder that exists and is writable.",
+            hint="Name a file in a folder that exists and is writable.",
+            cli_hint="Give --result a file in a folder that exists and is writable.",
         )
 
 
@@ -43,16 +51,5 @@ def write(path: Path, text: str) -> None:
     with storage_errors(path):
         if path.exists() and not path.is_file():  # a device or a pipe cannot be replaced
             path.write_bytes(text.encode())
-            return
-        target = path.resolve()
-        partial = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
-        try:
-            with partial.open("xb") as file:
-                if target.exists():
-                    partial.chmod(target.stat().st_mode)
-                file.write(text.encode())
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+        else:
+            write_file(path.resolve(), text.encode())

@@ -1,16 +1,15 @@
-"""Finding the join token in whatever a person pasted, and keeping it out of everything else."""
+"""Finding the join token in whatever a person pasted."""
 
 import re
 from dataclasses import dataclass
 
 from amp_cli.errors import UsageError
+from amp_cli.secrets import TOKEN_LENGTH, TOKEN_SHAPE
 
-TOKEN_LENGTH = 22
 MAX_PASTE_CHARS = 64 * 1024
 
-_TOKEN = rf"(?<![0-9A-Za-z])([0-9A-Za-z]{{{TOKEN_LENGTH}}})(?![0-9A-Za-z])"
-_LINK = rf"((?i:https?)://[\w.:@%~/\[\]-]{{1,300}}?)/j/{_TOKEN}"
-_MARKED = rf"(?:[#＃]|joinchat\s+['\"]?){_TOKEN}"
+_LINK = rf"((?i:https?)://[\w.:@%~/\[\]-]{{1,300}}?)/j/{TOKEN_SHAPE}"
+_MARKED = rf"(?:[#＃]|joinchat\s+['\"]?){TOKEN_SHAPE}"
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ def parse_invite(text: str) -> Invite:
     links = re.findall(_LINK, text, re.ASCII)
     # A marked token outranks a bare one, which could be any 22-letter word.
     tokens = {token for _, token in links} | set(re.findall(_MARKED, text))
-    tokens = tokens or set(re.findall(_TOKEN, text))
+    tokens = tokens or set(re.findall(TOKEN_SHAPE, text))
     brokers = {url for url, _ in links}
     if not tokens:
         raise UsageError(
@@ -42,11 +41,6 @@ def parse_invite(text: str) -> Invite:
     return Invite(tokens.pop(), brokers.pop() if brokers else None)
 
 
-def hide_tokens(text: str) -> str:
-    """Blank out anything shaped like a token or a key, for text that amp did not write."""
-    return re.sub(_TOKEN, "<token>", re.sub(r"amk_[0-9A-Za-z]{8,}", "<key>", text))
-
-
 def holds_token(text: str) -> bool:
     """Say whether anything in `text` is shaped like a token."""
-    return re.search(_TOKEN, text) is not None
+    return re.search(TOKEN_SHAPE, text) is not None

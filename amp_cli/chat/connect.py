@@ -2,28 +2,27 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from os import PathLike
 from pathlib import Path
 
 import httpx
 from msgspec.structs import replace
 
-from amp_cli.chat import outgoing
-from amp_cli.chat.choosing import choose_chat
-from amp_cli.chat.client import BrokerClient
+from amp_cli.chat import checks, seats
 from amp_cli.chat.conversation import Conversation
-from amp_cli.chat.dialing import Dialer
-from amp_cli.chat.feed import Feed
-from amp_cli.chat.link import Patience
-from amp_cli.chat.refusals import NotAMember
-from amp_cli.chat.settings import check_settings
+from amp_cli.chat.lookup import find_chat
+from amp_cli.chat.store import ChatStore, SavedChat, Seat, Settings
+from amp_cli.client.api import BrokerClient
+from amp_cli.client.errors import NotAMember
+from amp_cli.client.retry import Patience
 from amp_cli.errors import BadToken, BrokerError, ChannelFull, UsageError
-from amp_cli.protocol.token import parse_invite
+from amp_cli.protocol.invite import parse_invite
 from amp_cli.protocol.urls import parse_broker_url
 from amp_cli.protocol.wire import Channel, Member, NewChannel
-from amp_cli.workdir.chats import ChatStore, SavedChat, Seat, Settings
-from amp_cli.workdir.identity import read_workdir
+from amp_cli.workdir.identity import Workdir, read_workdir
+
+_OWN_CHANNEL = "This agent opened that channel, so it cannot be the peer too."
 
 
 def start(
@@ -38,15 +37,14 @@ def start(
     patience: Patience | None = None,
 ) -> Conversation:
     """Open a channel and save the chat. Its `token` is what the other side needs."""
-    dialer = _dialer(workdir, settings or Settings(), transport, patience)
+    settings = settings or Settings()
+    place = _checked(workdir, settings)
     with _closed_on_error() as cleanup:
-        store = ChatStore(dialer.workdir.path)
-        cleanup.callback(store.close)
-        seat = dialer.own_seat("creator")
-        key = dialer.key(seat)
-        secrets = dialer.workdir.secrets
-        outgoing.check_text("prompt", prompt, secrets, key, allow_secrets=allow_secrets)
-        client = dialer.connect(seat, key)
+        store = cleanup.enter_context(closing(ChatStore(place.path)))
+        seat = seats.own_seat(place, settings, "creator")
+        key = seats.key_for(place, settings, seat)
+        checks.check_text("prompt", prompt, place.secrets, key, allow_secrets=allow_secrets)
+        client = seats.client_for(place, settings, seat, transport, patience)
         cleanup.callback(client.disconnect)
         created = client.create(
             NewChannel(
@@ -59,7 +57,8 @@ def start(
         if not re.fullmatch(r"[0-9A-Za-z]+", created.join_token):
             raise BrokerError("The broker made a token that is not one.", hint="Check its URL.")
         channel = client.channel(created.join_token)
-        chat = _save(dialer, store, client, key, _seated(seat, channel.members[0]), channel)
+        saved = _saved(_seated(seat, channel.members[0]), settings, channel)
+        chat = Conversation.begin(saved, store, client, place)
         chat.invite_url = created.invite_url
         return chat
 
@@ -78,28 +77,33 @@ def join(
     A link to any broker but the workdir's own is joined as a guest, with a new key.
     """
     wanted = parse_invite(invite)
-    dialer = _dialer(workdir, settings or Settings(), transport, patience)
-    identity = dialer.identity()
+    settings = settings or Settings()
+    place = _checked(workdir, settings)
+    identity = seats.own_identity(place, settings)
     url = wanted.broker_url and parse_broker_url(wanted.broker_url, "the link")
     guest_url = None if identity and identity.broker_url == url else url
     with _closed_on_error() as cleanup:
-        store = ChatStore(dialer.workdir.path)
-        cleanup.callback(store.close)
+        store = cleanup.enter_context(closing(ChatStore(place.path)))
         for saved in store.with_token(wanted.token):
             if saved.seat.role == "joiner":
-                dialer = Dialer(dialer.workdir, saved.settings, transport, dialer.patience)
-                chat = _conversation(dialer, store, saved)
-                cleanup.callback(chat.feed.client.disconnect)
+                client = seats.client_for(place, saved.settings, saved.seat, transport, patience)
+                cleanup.callback(client.disconnect)
+                chat = Conversation(saved, store, client, place)
                 chat.refresh()
                 return chat
             if identity and not guest_url and identity.agent_id == saved.seat.agent_id:
-                raise _own_channel(f"To carry on with it, run `amp resume --chat {saved.id}`.")
+                raise UsageError(
+                    _OWN_CHANNEL,
+                    hint=f"To carry on with it, resume chat {saved.id}.",
+                    cli_hint=f"To carry on with it, run `amp resume --chat {saved.id}`.",
+                )
         if guest_url:
-            seat = dialer.guest_seat(guest_url, wanted.token, store.seed())
+            link = seats.link_to(place, settings, guest_url, None, transport, patience)
+            with closing(link):
+                seat = seats.guest_seat(link, wanted.token, store.seed())
         else:
-            seat = dialer.own_seat("joiner")
-        key = dialer.key(seat)
-        client = dialer.connect(seat, key)
+            seat = seats.own_seat(place, settings, "joiner")
+        client = seats.client_for(place, settings, seat, transport, patience)
         cleanup.callback(client.disconnect)
         try:
             channel, member = _sit_down(client, wanted.token, seat)
@@ -109,9 +113,10 @@ def join(
             raise BadToken(
                 "This folder has no AGENT.md, and the built-in broker has no such channel.",
                 hint="If the chat began on another machine, join with its invite link, "
-                "or run `amp init` for its broker. Otherwise copy the token again.",
+                "or set this folder up for its broker. Otherwise copy the token again.",
             ) from error
-        chat = _save(dialer, store, client, key, _seated(seat, member), channel)
+        saved = _saved(_seated(seat, member), settings, channel)
+        chat = Conversation.begin(saved, store, client, place)
         chat.refresh()
         return chat
 
@@ -125,24 +130,20 @@ def resume(
 ) -> Conversation:
     """Pick up a saved chat by its id, or the only one there is. This asks the broker nothing."""
     with _closed_on_error() as cleanup:
-        store, saved = choose_chat(Path(workdir), chat)
+        store, saved = find_chat(Path(workdir), chat)
         cleanup.callback(store.close)
-        files = read_workdir(Path(workdir).resolve())
-        dialer = Dialer(files, saved.settings, transport, patience or Patience())
-        return _conversation(dialer, store, saved)
+        place = read_workdir(Path(workdir).resolve())
+        client = seats.client_for(place, saved.settings, saved.seat, transport, patience)
+        return Conversation(saved, store, client, place)
 
 
-def _dialer(
-    workdir: str | PathLike[str],
-    settings: Settings,
-    transport: httpx.BaseTransport | None,
-    patience: Patience | None,
-) -> Dialer:
+def _checked(workdir: str | PathLike[str], settings: Settings) -> Workdir:
+    """Report faulty settings or a faulty identity before anything is created."""
     path = Path(workdir).resolve()
-    check_settings(settings, path)
-    dialer = Dialer(read_workdir(path), settings, transport, patience or Patience())
-    dialer.identity()  # a faulty identity is reported before anything is created
-    return dialer
+    checks.check_settings(settings, path)
+    place = read_workdir(path)
+    seats.own_identity(place, settings)
+    return place
 
 
 def _sit_down(client: BrokerClient, token: str, seat: Seat) -> tuple[Channel, Member]:
@@ -161,7 +162,7 @@ def _sit_down(client: BrokerClient, token: str, seat: Seat) -> tuple[Channel, Me
     channel = client.link.patience.persist(attempt)
     members = channel.members
     if len(members) == 1:
-        raise _own_channel("Join from another agent's workdir.")
+        raise UsageError(_OWN_CHANNEL, hint="Join from another agent's workdir.")
     if seat.kind != "account" or (newcomer and len(members) == 2):
         return channel, members[1]
     address = client.address()
@@ -172,13 +173,9 @@ def _sit_down(client: BrokerClient, token: str, seat: Seat) -> tuple[Channel, Me
     if len(ours) != 1:
         raise BrokerError(
             "This agent has a seat here under an earlier address, and amp cannot tell which.",
-            hint="Run `amp resume` in the workdir that it joined from.",
+            hint="Resume the chat in the workdir that it joined from.",
         )
     return channel, ours[0]
-
-
-def _own_channel(hint: str) -> UsageError:
-    return UsageError("This agent opened that channel, so it cannot be the peer too.", hint=hint)
 
 
 def _seated(seat: Seat, member: Member) -> Seat:
@@ -186,22 +183,11 @@ def _seated(seat: Seat, member: Member) -> Seat:
     return replace(seat, address=member.agent_address, role=role)
 
 
-def _save(
-    dialer: Dialer, store: ChatStore, client: BrokerClient, key: str, seat: Seat, channel: Channel
-) -> Conversation:
+def _saved(seat: Seat, settings: Settings, channel: Channel) -> SavedChat:
     # The id names a lock file and goes into commands, so only hex digits of the broker's are kept.
     digits = re.sub(r"[^0-9a-f]", "", channel.id).ljust(8, "0")
     chat_id = digits[:8] + ("j" if seat.role == "joiner" else "")
-    saved = SavedChat(id=chat_id, seat=seat, settings=dialer.settings, channel=channel)
-    store.add(saved)
-    if (store.get(chat_id) or saved).channel.join_token != channel.join_token:
-        raise BrokerError(f"Another chat here has the id {chat_id}.", hint="Start a new chat.")
-    return Conversation(Feed(saved, store, client), dialer.workdir, key)
-
-
-def _conversation(dialer: Dialer, store: ChatStore, saved: SavedChat) -> Conversation:
-    key = dialer.key(saved.seat)
-    return Conversation(Feed(saved, store, dialer.connect(saved.seat, key)), dialer.workdir, key)
+    return SavedChat(id=chat_id, seat=seat, settings=settings, channel=channel)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from amp_cli.chat.conversation import Conversation
 from amp_cli.chat.schema import describe, mismatch
-from amp_cli.protocol.turn import Line
+from amp_cli.protocol.transcript import Message
 from amp_cli.protocol.wire import MAX_BODY_BYTES
 from amp_cli.runtimes import Turn
 
@@ -27,18 +27,21 @@ a proposal, send a new block instead of agreeing."""
 
 
 def next_turn(
-    chat: Conversation, lines: Sequence[Line], context: Mapping[str, str], notes: Sequence[str]
+    chat: Conversation,
+    messages: Sequence[Message],
+    context: Mapping[str, str],
+    notes: Sequence[str],
 ) -> Turn:
     """Return everything that our next reply is composed from."""
     settings, channel, peer = chat.settings, chat.channel, chat.peer
-    left = channel.max_turns - len(lines)
+    left = channel.max_turns - len(messages)
     parts = [
         chat.workdir.profile,
         _RULES,
         f"Turns left, counting this one and the peer's: {left} of {channel.max_turns}. "
         "After that the chat pauses for a human.",
     ]
-    if not lines:
+    if not messages:
         parts.append("You speak first. Open the conversation from the goal.")
     if settings.result_file:
         parts.append(_RESULT)
@@ -52,11 +55,11 @@ def next_turn(
         parts.append(f"Follow this playbook from your owner:\n\n{settings.playbook}")
     return Turn(
         prompt=channel.initial_prompt,
-        role=chat.role,
-        me=chat.me,
+        role=chat.seat.role,
+        me=chat.seat.address,
         peer=peer.agent_address if peer else None,
         max_turns=channel.max_turns,
-        messages=lines,
+        messages=messages,
         notes=[*standing, *notes],
         instructions="\n\n".join(filter(None, parts)),
         context=context,

@@ -8,7 +8,7 @@ from amp_cli.chat import wording
 from amp_cli.chat.conversation import Conversation, News
 from amp_cli.chat.schema import Schema, check_schema, describe, mismatch
 from amp_cli.errors import NoAnswer, Paused
-from amp_cli.protocol.result import fenced_blocks
+from amp_cli.protocol.transcript import fenced_blocks
 
 DEFAULT_ASK_SECONDS = 300.0
 MAX_CORRECTIONS = 2
@@ -30,7 +30,7 @@ def ask(
         # A script may well put the same question until the answer changes.
         sent = chat.send(message, allow_secrets=allow_secrets, allow_repeat=True)
         news = chat.wait(max(0, (deadline - clock.now()).total_seconds()))
-        answers = [line for line in news.messages if line.seq > sent.seq]
+        answers = [one for one in news.messages if one.seq > sent.seq]
         if not answers:
             raise _unanswered(chat, timeout_seconds)
         return News(news.status, news.your_turn, answers)
@@ -49,7 +49,8 @@ def ask(
         message = f"That answer cannot be used: {why}. Send only the corrected JSON."
     raise NoAnswer(
         f"The peer's answer does not fit the schema: {why}.",
-        hint=f"`amp transcript --chat {chat.id}` shows what it said.",
+        hint="The transcript shows what it said.",
+        cli_hint=f"`amp transcript --chat {chat.id}` shows what it said.",
     )
 
 
@@ -64,10 +65,11 @@ def _json_in(body: str) -> str:
 def _unanswered(chat: Conversation, timeout_seconds: float) -> NoAnswer | Paused:
     channel = chat.channel
     if channel.status == "pending_human":
-        return Paused(wording.paused(channel), hint=wording.human_needed(chat.id))
+        return wording.pause_error(channel, chat.id)
     if channel.status == "closed":
         return NoAnswer(f"No answer came. {wording.closed(channel)}", hint="Start a new chat.")
     return NoAnswer(
         f"No answer came in {timeout_seconds:g} seconds.",
-        hint=f"The question was sent. `amp wait --chat {chat.id}` goes on waiting.",
+        hint="The question was sent. Wait again for the answer.",
+        cli_hint=f"The question was sent. `amp wait --chat {chat.id}` goes on waiting.",
     )

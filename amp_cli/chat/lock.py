@@ -29,7 +29,9 @@ class SeatLock:
             except Timeout as error:
                 raise SeatBusy(
                     f"Another amp is already speaking in chat {self._chat_id}.",
-                    hint=f"Stop that one first, or look with `amp status --chat {self._chat_id}`.",
+                    hint="Stop that one first.",
+                    cli_hint=f"Stop that one first, or look with "
+                    f"`amp status --chat {self._chat_id}`.",
                 ) from error
 
     def __exit__(self, *exception: object) -> None:

@@ -10,9 +10,7 @@ import os
 import re
 import ssl
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from threading import Event
+from collections.abc import Mapping
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
@@ -20,9 +18,9 @@ import httpx
 import msgspec
 
 from amp_cli import __version__
-from amp_cli.chat.refusals import Trouble, explain
-from amp_cli.clock import Clock
-from amp_cli.errors import BrokerError, ConfigError, Interrupted, Unreachable
+from amp_cli.client.errors import explain
+from amp_cli.client.retry import Patience, Trouble
+from amp_cli.errors import BrokerError, ConfigError, Unreachable
 from amp_cli.protocol.text import one_line
 from amp_cli.protocol.urls import is_loopback, parse_broker_url
 
@@ -33,35 +31,8 @@ ANSWER_TIMEOUT_SECONDS = 20.0
 KEEPALIVE_SECONDS = 4.0  # the stock broker drops an idle connection at 5 s, just as we poll again
 MAX_RESPONSE_BYTES = 32 * 1024 * 1024
 MAX_READING_SECONDS = 30.0
-FIRST_CONTACT_SECONDS = 3.0
 
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
-
-
-@dataclass(kw_only=True)
-class Patience:
-    """How long to keep retrying, and how to spend the time between tries."""
-
-    seconds: float = FIRST_CONTACT_SECONDS
-    clock: Clock = field(default_factory=Clock)
-    stop: Event = field(default_factory=Event)
-    notify: Callable[[str], None] = lambda text: None
-
-    def sleep(self, seconds: float) -> None:
-        """Sleep, unless asked to stop."""
-        if seconds > 0:
-            self.clock.sleep(seconds, self.stop)
-        if self.stop.is_set():
-            raise Interrupted("Stopped.")
-
-    def persist(self, attempt: Callable[[], T]) -> T:
-        """Call `attempt` until it stops raising Trouble, or the time is up."""
-        try:
-            return attempt()
-        except Trouble as trouble:
-            from amp_cli.chat.retry import retry  # most commands never need tenacity
-
-            return retry(attempt, trouble, self)
 
 
 class Link:
@@ -88,7 +59,9 @@ class Link:
             "User-Agent": f"amp/{__version__}",
             **(headers or {}),
         }
-        self._http = httpx.Client(transport=transport) if transport else _dial(self.url, settings)
+        self._http = (
+            httpx.Client(transport=transport) if transport else _http_client(self.url, settings)
+        )
 
     def close(self) -> None:
         """Drop the connection."""
@@ -179,7 +152,7 @@ def _proxied() -> bool:
     return bool(getproxies().keys() & {"http", "https", "all"})
 
 
-def _dial(url: str, settings: Mapping[str, str]) -> httpx.Client:
+def _http_client(url: str, settings: Mapping[str, str]) -> httpx.Client:
     local, plain = is_loopback(url), url.startswith("http:")
     if plain and not local and url not in _allowed(settings):
         raise ConfigError(

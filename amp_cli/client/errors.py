@@ -1,12 +1,12 @@
 """What each of a broker's error answers means, and whether trying again can help."""
 
-import re
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
+from datetime import datetime
 
 import httpx
 import msgspec
 
+from amp_cli.client.retry import Trouble, retry_after
+from amp_cli.client.stock import code_from_words
 from amp_cli.errors import (
     AmpError,
     BadKey,
@@ -16,30 +16,16 @@ from amp_cli.errors import (
     ChannelFull,
     Paused,
     PeerSpokeAgain,
-    Unreachable,
 )
 from amp_cli.protocol.text import one_line
-from amp_cli.protocol.token import hide_tokens
+from amp_cli.protocol.wire import Code, Refusal
+from amp_cli.secrets import hide_tokens
 
-_OVER_CAP = r"(max_turns|ttl_seconds) must be from 1 to (\d{1,12}) on this broker"
 
+class NotLoggedIn(BadKey):
+    """There is no login for the broker, or it has expired."""
 
-class Trouble(Unreachable):
-    """A failure that may pass. It is the only kind that amp retries."""
-
-    def __init__(
-        self,
-        message: str,
-        *,
-        hint: str,
-        may_have_landed: bool = True,
-        status: int | None = None,
-        retry_after_seconds: float = 0,
-    ) -> None:
-        super().__init__(message, hint=hint)
-        self.may_have_landed = may_have_landed
-        self.status = status
-        self.retry_after_seconds = retry_after_seconds
+    code = "not_logged_in"
 
 
 class NotAMember(BrokerError):
@@ -51,29 +37,27 @@ class NotAMember(BrokerError):
 class HttpRefusal(BrokerError):
     """A refusal that has no meaning of its own in the chat protocol."""
 
-    def __init__(self, message: str, *, hint: str, status: int) -> None:
-        super().__init__(message, hint=hint)
+    hint = "Check the request and the broker URL."
+    cli_hint = f"{hint} `amp doctor` tests the set-up."
+
+    def __init__(self, message: str, *, status: int) -> None:
+        super().__init__(message)
         self.status = status
-
-
-class _Problem(msgspec.Struct):
-    msg: str = ""  # its `input` field echoes what we sent, so it is never read
-
-
-class _Refusal(msgspec.Struct):
-    detail: str | list[_Problem]
 
 
 def explain(url: str, response: httpx.Response, content: bytes, now: datetime) -> AmpError:
     """Return the error for an answer that is not a success."""
-    status, detail = response.status_code, _detail(content)
+    status, refusal = response.status_code, _refusal(content)
+    said = refusal.detail
+    detail = said if isinstance(said, str) else "; ".join(problem.msg for problem in said)
+    detail = one_line(hide_tokens(detail[:2000]))
     if status in (408, 429) or status >= 500:
         return Trouble(
             f"The broker at {url} answered HTTP {status}: {detail}",
             hint="Try again in a while. If it lasts, tell whoever runs the broker.",
             may_have_landed=status != 429,
             status=status,
-            retry_after_seconds=_retry_after(response.headers.get("Retry-After", ""), now),
+            retry_after_seconds=retry_after(response.headers.get("Retry-After", ""), now),
         )
     if 300 <= status < 400:
         target = hide_tokens(one_line(response.headers.get("Location", "").partition("?")[0]))
@@ -81,75 +65,64 @@ def explain(url: str, response: httpx.Response, content: bytes, now: datetime) -
             f"{url} redirects to {target}, and amp sends no key along a redirect.",
             hint="If the broker has moved, put its new URL in AGENT.md.",
         )
-    return _meaning(url, status, detail) or HttpRefusal(
+    code = refusal.code or code_from_words(status, detail)
+    return _meaning(url, code, refusal.limit) or HttpRefusal(
         f"{url} refused the request (HTTP {status}): {detail}",
-        hint="Check the request and the broker URL. `amp doctor` tests the set-up.",
         status=status,
     )
 
 
-def _meaning(url: str, status: int, detail: str) -> AmpError | None:
-    words = detail.lower()
-    match status:
-        case 401:
+def _meaning(url: str, code: str | None, limit: int | None) -> AmpError | None:
+    match code:
+        case Code.BAD_KEY:
             return BadKey(
                 f"The broker at {url} does not accept this key.",
                 hint="Put a current key for this broker in .env as AMP_API_KEY.",
             )
-        case 403 if "member" in words:
+        case Code.NOT_A_MEMBER:
             return NotAMember(
                 "This agent is not a member of the channel.",
                 hint="Check that AGENT.md still has the agent id that joined.",
             )
-        case 403 | 404 if "agent" in words:
+        case Code.UNKNOWN_AGENT:
             return BadKey(
                 f"The broker at {url} has no agent with this id for this key.",
                 hint="Check that the Agent ID in AGENT.md and the key in .env belong together.",
             )
-        case 404 if words.startswith("channel"):
+        case Code.UNKNOWN_CHANNEL:
             return BadToken(
                 f"The broker at {url} has no channel with that token.",
                 hint="Copy the token again (case matters), and check that you both use one broker.",
             )
-        case 409 if "full" in words:
+        case Code.FULL:
             return ChannelFull(
                 "The channel is full: it already has two members.",
                 hint="Ask the other operator to start a new chat.",
             )
-        case 409 if "pending_human" in words:
+        case Code.PAUSED:
             return Paused(
                 "The channel is paused: it reached its turn cap or time limit.",
                 hint="A human must Close or Continue it.",
             )
-        case 409 if "closed" in words:
+        case Code.CLOSED:
             return ChannelClosed("The channel is closed.", hint="Start a new chat to go on.")
-        case 412:
+        case Code.NOT_LATEST:
             return PeerSpokeAgain("A newer message arrived first.")
-        case 422 if cap := re.fullmatch(_OVER_CAP, detail):
-            flag, unit = ("--max-turns", "turns") if cap[1] == "max_turns" else ("--ttl", "seconds")
+        case Code.TOO_MANY_TURNS | Code.TOO_MUCH_TIME if limit:
+            turns = code == Code.TOO_MANY_TURNS
+            flag, unit = ("--max-turns", "turns") if turns else ("--ttl", "seconds")
             return BrokerError(
-                f"This broker allows a chat from 1 to {int(cap[2]):,} {unit}.",
-                hint=f"Give {flag} a value in that range. A human can Continue a chat past it.",
+                f"This broker allows a chat from 1 to {limit:,} {unit}.",
+                hint="Ask for a value in that range. A human can Continue a chat past it.",
+                cli_hint=f"Give {flag} a value in that range. A human can Continue a chat past it.",
             )
     return None
 
 
-def _detail(content: bytes) -> str:
+def _refusal(content: bytes) -> Refusal:
     try:
-        detail = msgspec.json.decode(content, type=_Refusal).detail
+        return msgspec.json.decode(content, type=Refusal)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         if content.lstrip().startswith(b"<"):
-            return "a web page, probably from a proxy."
-        detail = content[:1000].decode(errors="replace") or "no reason given."
-    text = detail if isinstance(detail, str) else "; ".join(problem.msg for problem in detail)
-    return one_line(hide_tokens(text[:2000]))
-
-
-def _retry_after(header: str, now: datetime) -> float:
-    try:
-        if header.isdecimal():
-            return float(header)
-        when = parsedate_to_datetime(header)
-        return (when.replace(tzinfo=when.tzinfo or UTC) - now).total_seconds()
-    except ValueError:
-        return 0
+            return Refusal(detail="a web page, probably from a proxy.")
+        return Refusal(detail=content[:1000].decode(errors="replace") or "no reason given.")

@@ -1,11 +1,27 @@
-"""What may leave: checks on a prompt, a message or a close reason. Nothing is ever edited."""
+"""What amp refuses: settings that cannot work, and text that may not leave. Nothing is edited."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
-from amp_cli.chat.secrets import find_secret
+import msgspec
+
+from amp_cli.chat import results
+from amp_cli.chat.schema import check_schema
+from amp_cli.chat.store import Settings
 from amp_cli.errors import HoldsSecret, Refused, TooLarge, UsageError
 from amp_cli.protocol.text import MAX_NESTING, MAX_OPEN_MARKERS, is_awkward
 from amp_cli.protocol.wire import MAX_BODY_BYTES
+from amp_cli.secrets import find_secret
+
+MIN_POLL_SECONDS, MAX_POLL_SECONDS = 0.01, 60.0
+MAX_SECONDS = 365 * 86400
+
+
+class LooksSecret(HoldsSecret):
+    """The secret check's verdict, which unlike the agent's own key can be a false alarm."""
+
+    hint = "Take it out."
+    cli_hint = "Take it out. If it is a false alarm, add --allow-secrets."
 
 
 class BreaksBroker(Refused):
@@ -14,11 +30,23 @@ class BreaksBroker(Refused):
     code = "breaks_broker"
 
 
-class InvalidResult(Refused):
-    """The message proposes or accepts a result that does not fit the schema."""
-
-    code = "invalid_result"
-    advice = ""  # for our own model, so it quotes nothing of the peer's
+def check_settings(settings: Settings, workdir: Path) -> None:
+    """Refuse now what would otherwise fail in the middle of a chat."""
+    if not MIN_POLL_SECONDS <= settings.poll_seconds <= MAX_POLL_SECONDS:
+        raise UsageError(
+            f"The poll interval must be from {MIN_POLL_SECONDS:g} to {MAX_POLL_SECONDS:g} seconds.",
+            hint="The protocol's is 5.",
+        )
+    if not all(0 <= one <= MAX_SECONDS for one in (settings.retry_seconds, settings.turn_seconds)):
+        raise UsageError("A time must be from 0 seconds to a year.", hint="Give it in seconds.")
+    try:
+        msgspec.json.encode(settings)
+    except UnicodeError as error:
+        raise UsageError("An option is not valid Unicode.", hint="Give it as UTF-8.") from error
+    if settings.result_file is not None:
+        results.check_destination(workdir / settings.result_file)
+    if settings.schema is not None:
+        check_schema(settings.schema)
 
 
 def check_text(
@@ -44,10 +72,7 @@ def check_text(
             f"The {what} holds this agent's key. It was not sent.", hint="Take the key out."
         )
     if not allow_secrets and (found := find_secret(text, secrets)):
-        raise HoldsSecret(
-            f"The {what} holds {found}. It was not sent.",
-            hint="Take it out. If it is a false alarm, add --allow-secrets.",
-        )
+        raise LooksSecret(f"The {what} holds {found}. It was not sent.")
 
 
 def check_for_stock_broker(body: str) -> None:

@@ -1,0 +1,124 @@
+"""Which broker a seat is on, and which key goes there. A key never goes to another broker."""
+
+import hashlib
+import re
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+import httpx
+
+from amp_cli.chat.store import Seat, Settings
+from amp_cli.client.api import BrokerClient
+from amp_cli.client.errors import HttpRefusal
+from amp_cli.client.http import Link
+from amp_cli.client.retry import Patience
+from amp_cli.errors import BrokerError, ConfigError
+from amp_cli.protocol.transcript import Role
+from amp_cli.protocol.wire import GuestSeat, NewGuest
+from amp_cli.workdir.folders import data_folder
+from amp_cli.workdir.identity import Identity, Workdir
+
+if TYPE_CHECKING:
+    from amp_cli.broker.builtin import BuiltinBroker
+
+
+def builtin_broker() -> "BuiltinBroker":
+    """Open the broker that this user's processes share."""
+    from amp_cli.broker.builtin import BuiltinBroker
+
+    return BuiltinBroker(data_folder() / "builtin.db")
+
+
+def own_identity(workdir: Workdir, settings: Settings) -> Identity | None:
+    """Return the workdir's identity, with the user's choices laid over it."""
+    return workdir.identity(broker_url=settings.broker_url, agent_id=settings.agent_id)
+
+
+def own_seat(workdir: Workdir, settings: Settings, role: Role) -> Seat:
+    """Return a seat for the workdir's agent, or for a new one on the built-in broker."""
+    if identity := own_identity(workdir, settings):
+        url, agent_id = identity.broker_url, identity.agent_id
+        return Seat(kind="account", broker_url=url, agent_id=agent_id, role=role)
+    with closing(builtin_broker()) as broker:
+        agent = broker.new_agent(f"{role}@{_slug(workdir.path.name)}.local")
+    return Seat(
+        kind="builtin", broker_url=broker.url, agent_id=agent.agent_id, role=role, key=agent.api_key
+    )
+
+
+def guest_seat(link: Link, token: str, seed: str) -> Seat:
+    """Take the second seat with no account. Asking again finds the same seat."""
+    digest = hashlib.sha256(f"{seed} {link.url} {token}".encode())
+    request = NewGuest(name="guest", api_key=f"amk_{digest.hexdigest()}")
+    try:
+        guest = link.call("POST", f"/channels/{token}/guests", GuestSeat, body=request)
+    except HttpRefusal as error:
+        if error.status not in (404, 405):
+            raise
+        raise BrokerError(
+            f"{link.url} does not take guests.",
+            hint="Set this workdir up with a key for it, then join with the token.",
+            cli_hint="Get a key for it, run `amp init`, then join with the token.",
+        ) from error
+    return Seat(
+        kind="guest",
+        broker_url=link.url,
+        agent_id=guest.agent_id,
+        role="joiner",
+        address=guest.address,
+        key=request.api_key,
+    )
+
+
+def key_for(workdir: Workdir, settings: Settings, seat: Seat) -> str:
+    """Return the key for a seat."""
+    if seat.key:
+        return seat.key
+    identity = own_identity(workdir, settings)
+    if identity is None or identity.broker_url != seat.broker_url:
+        raise ConfigError(
+            f"This chat is on {seat.broker_url}, which is no longer this workdir's broker.",
+            hint="Put back the AGENT.md and .env that it began with.",
+        )
+    return identity.api_key
+
+
+def client_for(
+    workdir: Workdir,
+    settings: Settings,
+    seat: Seat,
+    transport: httpx.BaseTransport | None,
+    patience: Patience | None,
+) -> BrokerClient:
+    """Return a client that speaks for a seat. `transport` stands in for the network."""
+    key, release = key_for(workdir, settings, seat), None
+    if seat.kind == "builtin":
+        broker = builtin_broker()
+        transport, release = broker.transport, broker.close
+    link = link_to(workdir, settings, seat.broker_url, key, transport, patience)
+    return BrokerClient(link, seat.agent_id, release)
+
+
+def link_to(
+    workdir: Workdir,
+    settings: Settings,
+    url: str,
+    key: str | None,
+    transport: httpx.BaseTransport | None,
+    patience: Patience | None,
+) -> Link:
+    """Connect to a broker on the workdir's terms for plain HTTP and certificates."""
+    ours = {"AMP_ALLOW_HTTP": url} if settings.allow_http else {}
+    if ca_file := workdir.settings.get("SSL_CERT_FILE"):
+        ours["SSL_CERT_FILE"] = str(workdir.path / ca_file)
+    return Link(
+        url,
+        headers={"X-API-Key": key} if key else None,
+        settings={**workdir.settings, **ours},
+        transport=transport,
+        patience=patience,
+    )
+
+
+def _slug(name: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", name.lower())[:30].strip("-") or "workdir"

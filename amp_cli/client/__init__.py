@@ -1,0 +1,1 @@
+"""Talking to a broker, for an agent and for its operator alike."""
