@@ -73,7 +73,8 @@ def choose(
         if name not in NAMES:
             raise ConfigError(
                 f"There is no runtime {name!r}.",
-                hint=f"Set --runtime or AMP_RUNTIME to one of {', '.join(NAMES)}; "
+                hint=f"Use one of {', '.join(NAMES)}.",
+                cli_hint=f"Set --runtime or AMP_RUNTIME to one of {', '.join(NAMES)}; "
                 "or run your own program with --exec CMD.",
             )
         if configured in ("", name):  # one runtime's model means nothing to another
@@ -109,7 +110,8 @@ def _first_available(interactive: bool) -> str:
         return "human"
     raise ConfigError(
         f"Nothing can compose replies: none of {', '.join(AGENT_CLIS)} is on PATH.",
-        hint="Install one, or pass --runtime openai --model NAME, or --exec CMD.",
+        hint="Install one, or name another runtime.",
+        cli_hint="Install one, or pass --runtime openai --model NAME, or --exec CMD.",
     )
 
 
@@ -119,7 +121,8 @@ def _check(spec: RuntimeSpec, settings: Mapping[str, str], workdir: Path) -> Non
         if spec.tools == "read":
             raise UsageError(
                 "amp cannot confine an --exec program to reading: it runs with your rights.",
-                hint="Leave out --tools.",
+                hint="Leave out the tool mode.",
+                cli_hint="Leave out --tools.",
             )
     elif spec.name in AGENT_CLIS:
         find_program(spec.name, workdir)
@@ -128,4 +131,4 @@ def _check(spec: RuntimeSpec, settings: Mapping[str, str], workdir: Path) -> Non
 
         check(spec, settings)
     elif spec.name != "human":
-        raise ConfigError(f"There is no runtime {spec.name!r}.", hint="Choose one with --runtime.")
+        raise ConfigError(f"There is no runtime {spec.name!r}.", hint="Choose another.")

@@ -5,24 +5,24 @@ import time
 from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import count
 from threading import Event, Thread
 from typing import Any
 
 import httpx
 import msgspec
-import tenacity
 
-from amp_cli.errors import ConfigError, RuntimeFailed
+from amp_cli.client.retry import Patience, Trouble, retry_after
+from amp_cli.errors import ConfigError, RuntimeFailed, Unreachable
 from amp_cli.protocol.urls import is_loopback
 from amp_cli.runtimes import process
 from amp_cli.runtimes.base import Host, RuntimeSpec
-from amp_cli.runtimes.guard import check_stop
 
 DEFAULT_BASE_URL = "https://api.openai.com/v1"
 MAX_ATTEMPTS = 5
 
-_HINT = "Nothing was sent. Check OPENAI_BASE_URL, OPENAI_API_KEY and --model."
-_BACKOFF = tenacity.wait_exponential_jitter(multiplier=0.5, jitter=0.25)
+_HINT = "Nothing was sent. Check OPENAI_BASE_URL, OPENAI_API_KEY and the model's name."
 
 
 class Function(msgspec.Struct):
@@ -106,22 +106,23 @@ class Endpoint:
 
     def complete(self, request: Mapping[str, Any]) -> tuple[dict[str, Any], ModelMessage]:
         """Return the model's next message, as it came and parsed."""
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(_is_passing),
-            wait=_pause_seconds,
-            sleep=self._sleep,
-            stop=tenacity.stop_after_attempt(MAX_ATTEMPTS)
-            | tenacity.stop_before_delay(self._deadline - time.monotonic()),
-            reraise=True,
-        )
+        attempts = count(1)
+
+        def attempt() -> bytes:
+            try:
+                return self._post_interruptibly(request)
+            except Trouble as trouble:
+                if next(attempts) < MAX_ATTEMPTS:
+                    raise
+                raise Unreachable(trouble.message) from trouble
+
+        patience = Patience(seconds=self._deadline - time.monotonic(), stop=self._host.stop)
         try:
-            body = retrying(self._post_interruptibly, request)
+            body = patience.persist(attempt)
             choice = msgspec.json.decode(body, type=_Completion).choices[0]
             message = msgspec.convert(choice.message, ModelMessage)
-        except _Rejection as error:
-            raise self._failure(f"answered {error.status}", error.reason) from error
-        except httpx.HTTPError as error:
-            raise self._failure("cannot be reached", str(error)) from error
+        except Unreachable as error:
+            raise RuntimeFailed(error.message, hint=_HINT) from error
         except (msgspec.DecodeError, UnicodeError, IndexError) as error:
             raise self._failure("did not answer with a chat completion", str(error)) from error
         if choice.finish_reason in ("length", "content_filter"):
@@ -150,48 +151,35 @@ class Endpoint:
             raise self._failure(f"gave no reply in {self._timeout_seconds:g} s")
         return outcome.result()
 
-    def _sleep(self, seconds: float) -> None:
-        self._host.stop.wait(seconds)
-        check_stop(self._host)
-
     def _post(self, request: Mapping[str, Any]) -> bytes:
         body = bytearray()
-        with self._client.stream("POST", self._url, json=request) as response:
-            for chunk in response.iter_bytes():
-                body += chunk
-                if len(body) > process.MAX_OUTPUT_BYTES:
-                    raise self._failure(f"sent over {process.MAX_OUTPUT_BYTES >> 20} MiB")
-        if not response.is_success:
-            raise _Rejection(response, bytes(body))
-        return bytes(body)
+        try:
+            with self._client.stream("POST", self._url, json=request) as response:
+                for chunk in response.iter_bytes():
+                    body += chunk
+                    if len(body) > process.MAX_OUTPUT_BYTES:
+                        raise self._failure(f"sent over {process.MAX_OUTPUT_BYTES >> 20} MiB")
+        except httpx.HTTPError as error:
+            failure = self._failure("cannot be reached", str(error))
+            raise Trouble(failure.message, hint=_HINT) from error
+        if response.is_success:
+            return bytes(body)
+        status = response.status_code
+        failure = self._failure(f"answered {status}", _reason(body))
+        if status not in (408, 429) and status < 500:
+            raise failure
+        pause = retry_after(response.headers.get("Retry-After", ""), datetime.now(UTC))
+        raise Trouble(failure.message, hint=_HINT, retry_after_seconds=pause)
 
     def _failure(self, what: str, detail: str = "") -> RuntimeFailed:
         return process.failure(f"{self._name} {what}", detail, self._host, _HINT)
 
 
-class _Rejection(Exception):
-    """An answer other than success."""
-
-    def __init__(self, response: httpx.Response, body: bytes) -> None:
-        self.status = response.status_code
-        self.retry_after = response.headers.get("Retry-After", "")
-        try:
-            self.reason = str(json.loads(body)["error"]["message"])
-        except (ValueError, LookupError, TypeError):
-            self.reason = body.decode(errors="replace")
-
-
-def _is_passing(error: BaseException) -> bool:
-    if isinstance(error, _Rejection):
-        return error.status in (408, 429) or error.status >= 500
-    return isinstance(error, httpx.TransportError)
-
-
-def _pause_seconds(state: tenacity.RetryCallState) -> float:
-    error = state.outcome.exception() if state.outcome else None
-    if isinstance(error, _Rejection) and error.retry_after.isdecimal():
-        return float(error.retry_after)
-    return _BACKOFF(state)
+def _reason(body: bytearray) -> str:
+    try:
+        return str(json.loads(body)["error"]["message"])
+    except (ValueError, LookupError, TypeError):
+        return body.decode(errors="replace")
 
 
 def _key(settings: Mapping[str, str]) -> str:

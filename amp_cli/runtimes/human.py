@@ -9,6 +9,7 @@ def compose(spec: RuntimeSpec, host: Host, turn: Turn) -> str:
     if host.ask is None:
         raise ConfigError(
             "The human runtime needs a terminal to ask at.",
-            hint="Choose another with --runtime or --exec, or use `amp send` and `amp wait`.",
+            hint="Choose another runtime.",
+            cli_hint="Choose another with --runtime or --exec, or use `amp send` and `amp wait`.",
         )
     return host.ask()

@@ -27,12 +27,15 @@ def check(spec: RuntimeSpec, settings: Mapping[str, str]) -> None:
     """Refuse a choice that no request could succeed with."""
     if not spec.model:
         raise ConfigError(
-            "The openai runtime needs a model.", hint="Pass --model NAME, or set AMP_MODEL."
+            "The openai runtime needs a model.",
+            hint="Name one, or set AMP_MODEL.",
+            cli_hint="Pass --model NAME, or set AMP_MODEL.",
         )
     if spec.tools == "full":
         raise UsageError(
             "The openai runtime has no tools of its own for --tools full to allow.",
-            hint="Use --tools read, or an agent CLI such as --runtime claude.",
+            hint="Use the tool mode read, or an agent CLI such as claude.",
+            cli_hint="Use --tools read, or an agent CLI such as --runtime claude.",
         )
     check_settings(settings)
 

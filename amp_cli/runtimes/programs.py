@@ -39,10 +39,10 @@ def find_program(name: str, workdir: Path) -> str:
     if os.path.isfile(local):  # noqa: PTH113 (Path's can raise)
         raise ConfigError(
             f"{name} is a file, but not a program that can be run by that name.",
-            hint=f'Name its interpreter, as in --exec "python {name}", '
+            hint=f'Name its interpreter, as in "python {name}", '
             "or make it executable and give its path (./NAME).",
         )
     raise ConfigError(
         f"Cannot find the program {name!r}.",
-        hint="Install it or put it on PATH, or choose another with --runtime or --exec.",
+        hint="Install it or put it on PATH, or choose another runtime.",
     )
