@@ -125,12 +125,12 @@ def run(
     \b
     amp team run
     """
-    from amp_cli.cli.team_console import Console
+    from amp_cli.cli.team_console import TeamConsole
     from amp_cli.team.core import Team
 
     with Team.here() as here:
         here.require_owner()
-        Console(here, as_json=as_json).run(once=once)
+        TeamConsole(here, as_json=as_json).run(once=once)
 
 
 @team.command()

@@ -25,14 +25,14 @@ TEXT             say it in the current channel (Alt-Enter starts a new line)
 /quit            leave; unfinished turns stay queued"""
 
 
-class Console:
+class TeamConsole:
     """The live view. Other threads only wake it: all the work is done in the main one."""
 
     def __init__(self, team: Team, *, as_json: bool) -> None:
         self._team, self._as_json = team, as_json
         self._events: SimpleQueue[str | None] = SimpleQueue()  # a typed line, or "look again"
         self._screen = Screen(on_line=self.take_line, hint="a message, #name or /help")
-        self._feed = team_view.Feed(team, self._screen, team.cursor(), as_json=as_json)
+        self._feed = team_view.MessagePrinter(team, self._screen, team.cursor(), as_json=as_json)
         self._channel = COORDINATOR
         self._files: list[Attachment] = []
         self._tree = ""

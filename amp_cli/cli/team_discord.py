@@ -53,10 +53,10 @@ def discord(
                 "amp was installed without its discord extra.",
                 hint="Install it again with the extra: `pip install '.[discord]'` in amp's folder.",
             )
-        from amp_cli.team.discord.joining import Options
+        from amp_cli.team.discord.login import DiscordOptions
         from amp_cli.team.discord.surface import serve
 
-        options = Options(
+        options = DiscordOptions(
             server=server, owner=owner, admins=admin or (), members=member or (), public=public
         )
         try:

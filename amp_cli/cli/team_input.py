@@ -10,10 +10,9 @@ from typing import Any
 from amp_cli.cli import inputs
 from amp_cli.errors import UsageError
 from amp_cli.team import rules
-from amp_cli.team.attachments import text_of
 from amp_cli.team.core import Team
 from amp_cli.team.model import Attachment
-from amp_cli.workdir.textfile import parse_json, read_text
+from amp_cli.workdir.textfile import NotText, parse_json, plain_newlines, read_text
 
 
 def name(typed: str) -> str:
@@ -61,7 +60,8 @@ def arguments(source: str) -> dict[str, Any]:
 
 def attachment(file: Path, warn: Callable[[str], None]) -> Attachment:
     """Read a file to attach. One that is not text goes by its name alone."""
-    text = text_of(lambda: read_text(file))
-    if text is None:
+    try:
+        return Attachment(file.name, plain_newlines(read_text(file)))
+    except NotText:
         warn(f"{file} is not text, so agents are told only its name.")
-    return Attachment(file.name, text)
+        return Attachment(file.name)

@@ -13,7 +13,7 @@ from amp_cli.errors import Interrupted, RuntimeFailed
 from amp_cli.protocol.text import one_line
 from amp_cli.team.core import Team
 from amp_cli.team.history import as_json
-from amp_cli.team.model import Layout, Message
+from amp_cli.team.model import Layout, TeamMessage
 
 if TYPE_CHECKING:
     from amp_cli.team.runner import Runner
@@ -78,7 +78,7 @@ def _body(text: str, attachments: Sequence[str]) -> str:
     return "\n".join([text, *(f"[Attachment: {one_line(name)}]" for name in attachments)])
 
 
-class Feed:
+class MessagePrinter:
     """Shows each new message once."""
 
     def __init__(self, team: Team, screen: Screen, cursor: int, *, as_json: bool) -> None:
@@ -92,7 +92,7 @@ class Feed:
                     self._show(message)
                 self._cursor = message.id
 
-    def _show(self, message: Message) -> None:
+    def _show(self, message: TeamMessage) -> None:
         channel = self._team.channel(message.channel)
         if channel.kind == "thread":
             return  # a thread repeats what the target's channel has
@@ -137,7 +137,7 @@ def unfinished(team: Team) -> str:
 
 def follow(team: Team, runner: "Runner", chain: int, cursor: int, *, as_json: bool) -> None:
     """Show a chain's messages until it ends."""
-    feed = Feed(team, Screen(), cursor, as_json=as_json)
+    feed = MessagePrinter(team, Screen(), cursor, as_json=as_json)
     announced: set[tuple[str, str]] = set()
     if runner.adopted:
         output.note("Also finishing work that an earlier command left queued.")

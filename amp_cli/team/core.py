@@ -10,23 +10,23 @@ from typing import Any, Self
 from amp_cli.clock import Clock
 from amp_cli.errors import ConfigError
 from amp_cli.runtimes.base import RuntimeSpec
-from amp_cli.team import effects, presence, rules, work
+from amp_cli.team import effects, liveness, rules, turns
 from amp_cli.team.model import (
     COORDINATOR,
     IN_PERSON,
     THE_OWNER,
     Attachment,
     Author,
-    Caller,
-    Channel,
     Composing,
     Layout,
-    Message,
     Person,
+    TeamChannel,
+    TeamMessage,
     TeamRefused,
+    ToolCaller,
 )
-from amp_cli.team.store import Store, storable
-from amp_cli.team.toolkit import Call, TeamTool
+from amp_cli.team.store import TeamStore, storable
+from amp_cli.team.toolkit import TeamCall, TeamTool
 from amp_cli.team.tools import TOOLS, add_channel
 from amp_cli.tools import Result, ToolSpec
 from amp_cli.workdir.folders import STATE_FOLDER, state_folder
@@ -39,7 +39,7 @@ _PROSE = ("text", "prompt", "task", "title")  # the tool arguments that may hold
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CallOutcome:
     """A tool's result, and the chain to wait for if a call from outside a turn caused work."""
 
     result: Result
@@ -55,7 +55,7 @@ class Team:
         missing = ConfigError(f"There is no team in {self.workdir}.", hint="Run `amp team init`.")
         if not path.exists():
             raise missing
-        self.store = Store(path, clock or Clock())
+        self.store = TeamStore(path, clock or Clock())
         with self.store.reading():
             complete = self.store.find(COORDINATOR)
         if not complete:
@@ -73,12 +73,12 @@ class Team:
         clock: Clock | None = None,
     ) -> Self:
         """Start a team that has only its coordinator."""
-        from amp_cli.team.briefing import COORDINATOR_PROMPT
+        from amp_cli.team.prompt import COORDINATOR_PROMPT
 
         rules.check_runtime(runtime.name)
         prompt = COORDINATOR_PROMPT if prompt is None else rules.checked_prompt(prompt)
         prompt = storable(_redactor(workdir)(prompt))
-        store = Store(state_folder(workdir) / TEAM_FILE, clock or Clock())
+        store = TeamStore(state_folder(workdir) / TEAM_FILE, clock or Clock())
         try:
             with store.writing():
                 if store.find(COORDINATOR):
@@ -127,7 +127,7 @@ class Team:
         text = clean(text)
         attachments = [replace(file, text=file.text and clean(file.text)) for file in attachments]
         with store.writing():
-            if outside_id and (seen := store.messages("outside_id = ?", outside_id)):
+            if outside_id and (seen := store.before(None, 1, outside_id=outside_id)):
                 return seen[0].chain or 0
             channel = rules.active(name, store.find(name))
             rules.check_message(text, attachments)
@@ -136,21 +136,23 @@ class Team:
                 channel.id, author, text, chain, attachments=attachments, outside_id=outside_id
             )
             if channel.host is None:
-                work.queue(store, chain, channel, "human", message)
+                store.queue(chain, channel, "human", message)
             else:
-                members = work.members(store, channel)
+                members = turns.members(store, channel)
                 for agent in rules.first_speakers(text, members, channel.host, replied_to):
-                    work.queue(store, chain, channel, "group", message, agent=agent)
+                    store.queue(chain, channel, "group", message, agent=agent)
             return chain
 
-    def tools(self, caller: Caller = IN_PERSON) -> list[ToolSpec]:
+    def tools(self, caller: ToolCaller = IN_PERSON) -> list[ToolSpec]:
         """Return the tools that this caller is offered."""
         with self.store.reading():
             call = self._identify(caller)
         offered = (tool for tool in TOOLS.values() if tool.refusal(call) is None)
         return [tool.spec(tool.hidden_from(call)) for tool in offered]
 
-    def call(self, name: str, arguments: Mapping[str, Any], caller: Caller = IN_PERSON) -> Outcome:
+    def call(
+        self, name: str, arguments: Mapping[str, Any], caller: ToolCaller = IN_PERSON
+    ) -> CallOutcome:
         """Call a tool. If it refuses, nothing has changed."""
         kind = TeamTool.among(TOOLS, name)
         if prose := [key for key in _PROSE if isinstance(arguments.get(key), str)]:
@@ -165,13 +167,13 @@ class Team:
             tool = kind.parse(arguments, kind.hidden_from(call))
             if kind.changes:
                 result = effects.run_once(tool, call, call.job) if call.job else tool.run(call)
-                return Outcome(result, call.started)
-        return Outcome(tool.run(call))  # outside the transaction, as it may wait for a surface
+                return CallOutcome(result, call.started)
+        return CallOutcome(tool.run(call))  # outside the transaction, as it may wait for a surface
 
-    def _identify(self, caller: Caller) -> Call:
+    def _identify(self, caller: ToolCaller) -> TeamCall:
         store, name, person, job = self.store, caller.as_agent, caller.person, None
         if caller.token is not None:
-            job = next(iter(store.jobs("token = ?", storable(caller.token))), None)
+            job = next(iter(store.jobs(token=storable(caller.token))), None)
             if job is None:
                 raise TeamRefused("Your turn has ended.", hint="Call tools only during your turn.")
             if name not in (None, job.agent):
@@ -181,22 +183,22 @@ class Team:
                 )
             name, person = job.agent, store.chain(job.chain).person
         agent = None if name is None else rules.active(name, store.find(name), "agent")
-        return Call(store, self.workdir, person, agent, job)
+        return TeamCall(store, self.workdir, person, agent, job)
 
-    def process_caller(self, as_agent: str | None = None) -> Caller:
+    def process_caller(self, as_agent: str | None = None) -> ToolCaller:
         """Say who this process is. One that a turn started is never the owner."""
         if (token := os.environ.get(TURN_VARIABLE)) is not None:
-            return Caller(as_agent=as_agent, token=token)
+            return ToolCaller(as_agent=as_agent, token=token)
         with self.store.reading():
-            busy = work.runners(self.store, running=True)
+            busy = self.store.runners(running=True)
         if any(
-            runner and presence.started_this_process(self.store.path, runner) for runner in busy
+            runner and liveness.started_this_process(self.store.path, runner) for runner in busy
         ):
             raise TeamRefused(
                 "This command comes from an agent's turn, so it cannot act as the owner.",
                 hint=f"Use the team tools you were given, or keep {TURN_VARIABLE} set.",
             )
-        return Caller(as_agent=as_agent)
+        return ToolCaller(as_agent=as_agent)
 
     def require_owner(self) -> None:
         """Refuse to go on in a process that belongs to an agent's turn."""
@@ -210,23 +212,22 @@ class Team:
         """Return the categories, the agents and groups, and the open threads."""
         store = self.store
         with store.reading():
-            threads = store.channels("parent IS NOT NULL AND NOT archived")
-            return Layout(store.categories(), store.named(), threads)
+            return Layout(store.categories(), store.named(), store.open_threads())
 
-    def channel(self, id: int) -> Channel:
+    def channel(self, id: int) -> TeamChannel:
         """Return the channel or thread that a message is in."""
         with self.store.reading():
             return self.store.channel(id)
 
-    def feed(self, after: int, limit: int = 500) -> list[Message]:
+    def feed(self, after: int, limit: int = 500) -> list[TeamMessage]:
         """Return the team's messages with an id above `after`, in order."""
         with self.store.reading():
-            return self.store.messages("id > ? ORDER BY id LIMIT ?", after, limit)
+            return self.store.after(after, limit)
 
     def cursor(self) -> int:
         """Return the id of the newest message, or 0."""
         with self.store.reading():
-            return self.store.value("SELECT max(id) FROM messages") or 0
+            return max((newest.id for newest in self.store.before(None, 1)), default=0)
 
     def composing(self) -> list[Composing]:
         """Return the turns that are running, in any process."""
@@ -240,12 +241,12 @@ class Team:
     def unfinished(self) -> int:
         """Count the turns that are queued or running."""
         with self.store.reading():
-            return int(self.store.value("SELECT count(*) FROM jobs"))
+            return len(self.store.jobs())
 
     def stop(self) -> int:
         """Give up all queued and running turns, in any process, and return their number."""
         with self.store.writing():
-            return work.drop_all(self.store)
+            return turns.drop_all(self.store)
 
     def error(self, chain: int) -> str | None:
         """Say why a turn of this chain gave no answer, unless an agent was told and carried on."""
@@ -255,7 +256,7 @@ class Team:
     def link(self, channel: int, outside_id: str | None) -> None:
         """Record a channel's or thread's id on the surface. Tools show that id from now on."""
         with self.store.writing():
-            self.store.sql("UPDATE channels SET outside_id = ? WHERE id = ?", outside_id, channel)
+            self.store.save(replace(self.store.channel(channel), outside_id=outside_id))
 
     def recall(self, key: str) -> Any:
         """Return what a surface stored with `remember`, or None."""

@@ -6,51 +6,37 @@ call absorbs only one repeat, so a call that was really new goes through when it
 """
 
 import json
+from dataclasses import replace
 
 import msgspec
 
-from amp_cli.team.model import Job
-from amp_cli.team.store import Store
-from amp_cli.team.toolkit import Call, TeamTool
+from amp_cli.team.model import Effect, Job
+from amp_cli.team.toolkit import TeamCall, TeamTool
 from amp_cli.tools import Result
 
 
-def run_once(tool: TeamTool, call: Call, job: Job) -> Result:
+def run_once(tool: TeamTool, call: TeamCall, job: Job) -> Result:
     """Run a tool, unless an earlier attempt at this turn already did."""
     store = call.store
     given = {k: v for k, v in msgspec.to_builtins(tool).items() if v is not None}
     arguments = json.dumps(given, ensure_ascii=False)
     subject = str(getattr(tool, tool.subject) or job.agent) if tool.subject else arguments
-    earlier = store.sql(
-        """SELECT id, arguments, result FROM effects
-        WHERE job = ? AND token != ? AND tool = ? AND subject = ?
-        ORDER BY arguments != ?, id LIMIT 1""",
-        *(job.id, job.token, tool.tool, subject, arguments),
-    ).fetchone()
-    if earlier:
-        store.sql("UPDATE effects SET token = ? WHERE id = ?", job.token, earlier[0])
-        result: Result = json.loads(earlier[2])
-        if earlier[1] != arguments:
-            result["note"] = (
-                f"Not done again: before a restart you called {tool.tool} with {earlier[1]}. "
-                "If this call is meant as a further one, make it again."
-            )
+    earlier = [
+        effect
+        for effect in store.effects(job)
+        if effect.token != job.token and (effect.tool, effect.subject) == (tool.tool, subject)
+    ]
+    if not earlier:
+        result = tool.run(call)
+        made = (tool.tool, subject, arguments, json.dumps(result), call.sent)
+        store.save_effect(Effect(None, job.id, job.token, *made))
         return result
-    result = tool.run(call)
-    store.insert(
-        "effects",
-        job=job.id,
-        token=job.token,
-        tool=tool.tool,
-        subject=subject,
-        arguments=arguments,
-        result=json.dumps(result),
-        sent=call.sent,
-    )
-    return result
-
-
-def already_made(store: Store, job: Job) -> list[str]:
-    """Name the calls that earlier attempts at this turn made."""
-    rows = store.sql("SELECT tool, arguments FROM effects WHERE job = ? ORDER BY id", job.id)
-    return [f"{tool} {arguments[:300]}" for tool, arguments in rows]
+    closest = min(earlier, key=lambda effect: effect.arguments != arguments)
+    store.save_effect(replace(closest, token=job.token))
+    first: Result = json.loads(closest.result)
+    if closest.arguments != arguments:
+        first["note"] = (
+            f"Not done again: before a restart you called {tool.tool} with {closest.arguments}. "
+            "If this call is meant as a further one, make it again."
+        )
+    return first

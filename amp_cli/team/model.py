@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, time
 from enum import IntEnum
 from typing import Literal
 
@@ -11,6 +11,7 @@ from amp_cli.errors import Refused
 COORDINATOR = "coordinator"
 OWNER = "owner"
 AMP = "amp"
+WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 
 Categories = dict[str, list[str]]
 """Each category's name with the names of its channels, both in the order shown."""
@@ -49,7 +50,7 @@ class Attachment:
 
 
 @dataclass(frozen=True)
-class Channel:
+class TeamChannel:
     """An agent, a group or a thread, with the place where its messages go."""
 
     id: int
@@ -73,8 +74,8 @@ class Layout:
     """The team's shape at one moment."""
 
     categories: Categories
-    channels: dict[str, Channel]  # agents and groups by name, archived ones too
-    threads: Sequence[Channel]  # those still open
+    channels: dict[str, TeamChannel]  # agents and groups by name, archived ones too
+    threads: Sequence[TeamChannel]  # those still open
 
 
 @dataclass(frozen=True)
@@ -86,9 +87,9 @@ class Author:
     name: str
 
     @classmethod
-    def of(cls, speaker: Person | Channel) -> "Author":
+    def of(cls, speaker: Person | TeamChannel) -> "Author":
         """Return the author for a person or an agent."""
-        if isinstance(speaker, Channel):
+        if isinstance(speaker, TeamChannel):
             return cls("agent", speaker.display_name, speaker.name)
         guest = f"{speaker.name} ({speaker.tier.name.lower()})"
         return cls("human", speaker.name, OWNER if speaker.tier is Tier.OWNER else guest)
@@ -98,7 +99,7 @@ NOTICE = Author("notice", AMP, AMP)
 
 
 @dataclass(frozen=True)
-class Message:
+class TeamMessage:
     """One post. Ids rise in the order of posting, across the whole team."""
 
     id: int
@@ -142,15 +143,68 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Composing:
-    """An agent that is taking a turn in a channel."""
+class Effect:
+    """A tool call that changed something, in a turn that has not yet ended."""
 
-    agent: Channel
-    channel: Channel
+    id: int | None
+    job: int
+    token: str | None  # of the last attempt that made the call
+    tool: str
+    subject: str
+    arguments: str  # JSON, as is the result
+    result: str
+    sent: int | None  # the request that it sent
 
 
 @dataclass(frozen=True)
-class Caller:
+class Repeat:
+    """A time on the wall clock of a zone, every few days or on some days of the week."""
+
+    time: time
+    timezone: str
+    every_days: int = 1
+    weekdays: tuple[str, ...] = WEEKDAYS
+
+    def __str__(self) -> str:
+        days = "daily" if self.every_days == 1 else f"every {self.every_days} days"
+        if self.weekdays != WEEKDAYS:
+            days = ", ".join(self.weekdays)
+        return f"{days} at {self.time:%H:%M} {self.timezone}"
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A prompt that an agent is given later, at the tier of the person it was made for."""
+
+    id: int
+    agent: str
+    title: str
+    prompt: str
+    due: datetime
+    repeat: Repeat | None
+    person: Person
+
+
+@dataclass(frozen=True)
+class ReadRequest:
+    """What a surface is asked to read: its own id for a channel, for this person."""
+
+    channel: str
+    around: str | None
+    limit: int
+    person: Person
+
+
+@dataclass(frozen=True)
+class Composing:
+    """An agent that is taking a turn in a channel."""
+
+    agent: TeamChannel
+    channel: TeamChannel
+
+
+@dataclass(frozen=True)
+class ToolCaller:
     """Who calls a tool: a person, the owner acting as an agent, or an agent in its turn."""
 
     person: Person = THE_OWNER
@@ -158,4 +212,4 @@ class Caller:
     token: str | None = None
 
 
-IN_PERSON = Caller()
+IN_PERSON = ToolCaller()

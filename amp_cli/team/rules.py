@@ -14,7 +14,7 @@ from amp_cli.team.model import (
     OWNER,
     Attachment,
     Categories,
-    Channel,
+    TeamChannel,
     TeamRefused,
     Tier,
 )
@@ -43,7 +43,7 @@ def quoted(text: str) -> str:
     return f"'{one_line(text, 60)}'" if text == " ".join(text.split()) else repr(text[:60])
 
 
-def check_name(name: str, holder: Channel | None) -> None:
+def check_name(name: str, holder: TeamChannel | None) -> None:
     """Refuse a name that a new agent or group cannot have. `holder` has it now, if anyone does."""
     if not re.fullmatch(rf"[a-z0-9-]{{1,{MAX_NAME_CHARS}}}", name):
         raise TeamRefused(
@@ -105,14 +105,14 @@ def checked_prompt(text: str) -> str:
     return not_blank("prompt", text)
 
 
-def known(name: str, found: Channel | None) -> Channel:
+def known(name: str, found: TeamChannel | None) -> TeamChannel:
     """Return what `name` was looked up as, if anything has that name."""
     if found is None:
         raise TeamRefused(f"No agent or group is named {quoted(name)}.", hint=_LIST_HINT)
     return found
 
 
-def active(name: str, found: Channel | None, kind: str | None = None) -> Channel:
+def active(name: str, found: TeamChannel | None, kind: str | None = None) -> TeamChannel:
     """Return what `name` was looked up as, if it is not archived and is of this kind."""
     found = known(name, found)
     if found.archived:
@@ -209,7 +209,9 @@ def check_hand_off(sender: str, target: str, hand_offs: int) -> None:
         )
 
 
-def after_archive(target: Channel, groups: Sequence[Channel], caller: str | None) -> list[Channel]:
+def after_archive(
+    target: TeamChannel, groups: Sequence[TeamChannel], caller: str | None
+) -> list[TeamChannel]:
     """Return every channel that archiving `target` changes, as it will be, `target` first."""
     if target.name == COORDINATOR:
         raise TeamRefused(f"'{COORDINATOR}' cannot be archived.", hint="A team always has it.")
@@ -260,7 +262,7 @@ def placed(categories: Categories, name: str, category: str) -> Categories:
 def arranged(
     categories: Categories,
     wanted: Sequence[tuple[str, Sequence[str]]],
-    channels: Mapping[str, Channel],
+    channels: Mapping[str, TeamChannel],
 ) -> Categories:
     """Return the categories with what is listed first, and the rest following as it was."""
     if not wanted:
@@ -294,7 +296,7 @@ def _tidy(categories: Categories) -> Categories:
     return {title: categories[title] for title in order if categories[title]}
 
 
-def mentioned(text: str, members: Sequence[Channel]) -> list[str]:
+def mentioned(text: str, members: Sequence[TeamChannel]) -> list[str]:
     """Return the members that `text` @mentions by name or display name, in member order."""
     labels = [(m.name, {m.name, m.display_name.casefold()}) for m in members]
     # Longest first, so that "@Editor Two" does not also call "Editor".
@@ -306,7 +308,7 @@ def mentioned(text: str, members: Sequence[Channel]) -> list[str]:
 
 
 def first_speakers(
-    text: str, members: Sequence[Channel], host: str, replied_to: str | None
+    text: str, members: Sequence[TeamChannel], host: str, replied_to: str | None
 ) -> list[str]:
     """Return who answers a human in a group: those addressed, or else the host."""
     addressed = {*mentioned(text, members), replied_to}

@@ -16,9 +16,9 @@ from amp_cli import runtimes
 from amp_cli.errors import AmpError, ConfigError, Interrupted, RuntimeFailed, StorageError
 from amp_cli.runtimes import Host, Runtime, RuntimeSpec, Toolbox
 from amp_cli.secrets import redact
-from amp_cli.team import briefing, history, presence, rules, schedules, work
+from amp_cli.team import history, liveness, prompt, rules, turns
 from amp_cli.team.core import TURN_VARIABLE, WORKDIR_VARIABLE, Team
-from amp_cli.team.model import Caller, Job
+from amp_cli.team.model import Job, ToolCaller
 from amp_cli.workdir.identity import read_workdir
 
 POLL_SECONDS = 0.05  # for writes by other processes; our own wake the runner at once
@@ -52,14 +52,14 @@ class Runner:
         self.adopted = False  # whether it has taken up work that it did not begin
 
     def __enter__(self) -> Self:
-        self._presence = presence.Presence(self._store.path)
-        self._id = self._presence.runner
+        self._lock = liveness.RunnerLock(self._store.path)
+        self._id = self._lock.runner
         try:
             if self._reader:
                 self._become_surface()
             self._patrol()
         except BaseException:
-            self._presence.end()
+            self._lock.end()
             raise
         self._store.runner, self._store.after_write = self._id, self._wake.set
         self._loop = Thread(target=self._guarded, args=[self._run], daemon=True)
@@ -75,8 +75,8 @@ class Runner:
             thread.join()
         self._store.runner = None
         with suppress(StorageError), self._store.writing():  # failing that, it is as if we crashed
-            work.adopt(self._store, self._id, None)
-        self._presence.end()
+            self._store.adopt(self._id, None)
+        self._lock.end()
 
     def check(self) -> None:
         """Raise whatever has stopped the runner, such as a full disk."""
@@ -106,19 +106,18 @@ class Runner:
 
     def errors(self) -> list[str]:
         """Return `Team.error` for each chain that was this runner's and has one."""
-        query = "SELECT error FROM chains WHERE runner = ? AND error IS NOT NULL ORDER BY id"
         with self._store.reading():
-            return [error for (error,) in self._store.sql(query, self._id)]
+            return self._store.errors(self._id)
 
     def _is_busy(self, chain: int | None, others: bool) -> bool:
         with self._store.reading():
-            left = self._store.jobs("chain = ? LIMIT 1", chain)
-            return bool(left) or (others and self._id in work.runners(self._store))
+            left = self._store.jobs(chain=chain)
+            return bool(left) or (others and self._id in self._store.runners())
 
     def _become_surface(self) -> None:
         with self._store.writing():
             other = self._store.setting("surface")
-            if other and presence.is_alive(self._store.path, other):
+            if other and liveness.is_alive(self._store.path, other):
                 raise ConfigError(
                     f"Process {other.partition('-')[0]} is already showing this team.",
                     hint="Stop that one first.",
@@ -156,29 +155,29 @@ class Runner:
     def _patrol(self) -> None:
         store = self._store
         with store.reading():
-            others = work.runners(store) - {self._id}
-            due = self._fire_schedules and schedules.due(store)
-        gone = [other for other in others if not (other and presence.is_alive(store.path, other))]
+            others = store.runners() - {self._id}
+            due = self._fire_schedules and store.schedules(due_by=store.clock.now())
+        gone = [other for other in others if not (other and liveness.is_alive(store.path, other))]
         self.adopted |= bool(gone)
         if gone or due:
             with store.writing():
                 if due:
-                    schedules.fire(store)
+                    turns.fire_schedules(store)
                 for other in {*gone, None}:
-                    work.adopt(store, other, self._id)
+                    store.adopt(other, self._id)
 
     def _start_work(self) -> None:
         store = self._store
         with store.reading():
             self._stop_turns(but={job.token for job in store.running()})
-            any_ready = work.ready(store, self._id)
-            questions = history.questions(store, self._last_question) if self._reader else []
-        for id, request in questions:
+            any_ready = store.next_job(self._id)
+            questions = store.open_reads(self._last_question) if self._reader else {}
+        for id, request in questions.items():
             self._last_question = id
             self._spawn(history.answer, store, id, request, self._reader)
         if any_ready:
             with store.writing():
-                claimed = work.claim(store, self._id)
+                claimed = turns.claim(store, self._id)
             for job in claimed:
                 stop = self._turn_stops[job.token] = Event()
                 self._spawn(self._take_turn, job, stop)
@@ -204,12 +203,12 @@ class Runner:
             error = "amp hit a bug."
             self._stop.set()
         with self._store.writing():
-            work.finish(self._store, job, reply=reply, error=error)
+            turns.finish(self._store, job, reply=reply, error=error)
 
     def _compose(self, job: Job, host: Host) -> str:
         store = self._store
         with store.reading():
-            turn, (_, spec) = briefing.brief(store, job), store.setup(job.agent)
+            turn, (_, spec) = prompt.turn_for(store, job), store.setup(job.agent)
             tools = rules.tools_for(store.chain(job.chain).person.tier, spec.tools)
         runtime = self._load(replace(spec, tools=tools), host)
         reply = runtime.reply(replace(turn, toolbox=self._toolbox(job))).body or "Done."
@@ -221,7 +220,7 @@ class Runner:
         return reply
 
     def _toolbox(self, job: Job) -> Toolbox:
-        team, caller = self._team, Caller(token=job.token)
+        team, caller = self._team, ToolCaller(token=job.token)
         return Toolbox(
             tools=team.tools(caller),
             call=lambda name, arguments: team.call(name, arguments, caller).result,

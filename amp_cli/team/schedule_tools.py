@@ -5,9 +5,9 @@ from typing import Annotated, ClassVar
 
 from msgspec import Meta
 
-from amp_cli.team import rules, schedules, timing
-from amp_cli.team.model import COORDINATOR, TeamRefused, Tier
-from amp_cli.team.toolkit import Call, TeamTool
+from amp_cli.team import rules, timing
+from amp_cli.team.model import COORDINATOR, WEEKDAYS, Repeat, Schedule, TeamRefused, Tier
+from amp_cli.team.toolkit import TeamCall, TeamTool
 from amp_cli.tools import Result
 
 
@@ -30,26 +30,27 @@ class ScheduleCreate(TeamTool):
     timezone: Annotated[str | None, Meta(description="As in Europe/Paris; default UTC")] = None
 
     @classmethod
-    def refusal(cls, call: Call) -> str | None:
+    def refusal(cls, call: TeamCall) -> str | None:
         return "schedules do not run in groups" if call.in_group else super().refusal(call)
 
-    def run(self, call: Call) -> Result:
+    def run(self, call: TeamCall) -> Result:
         store = call.store
         name = self.agent or (call.agent.name if call.agent else COORDINATOR)
         _check_own(call, rules.active(name, store.find(name), "agent").name)
-        if len(schedules.find(store, "agent = ?", name)) >= rules.MAX_SCHEDULES_PER_AGENT:
+        if len(store.schedules(agent=name)) >= rules.MAX_SCHEDULES_PER_AGENT:
             raise TeamRefused(
                 f"'{name}' has {rules.MAX_SCHEDULES_PER_AGENT} schedules, which is the limit.",
                 hint="Cancel one first.",
             )
         title, prompt = rules.not_blank("title", self.title), rules.not_blank("prompt", self.prompt)
         due, repeat = self._timing(store.clock.now())
-        return _schedule(schedules.add(store, name, title, prompt, due, repeat, call.person))
+        schedule = Schedule(0, name, title, prompt, due, repeat, call.person)
+        return _schedule(store.save_schedule(schedule))
 
-    def _timing(self, now: datetime) -> tuple[datetime, timing.Repeat | None]:
+    def _timing(self, now: datetime) -> tuple[datetime, Repeat | None]:
         zone = self.timezone or "UTC"
         timing.zone(zone)
-        days = list(timing.WEEKDAYS[:5]) if self.weekdays is True else self.weekdays
+        days = list(WEEKDAYS[:5]) if self.weekdays is True else self.weekdays
         given = [name for name in ("in_minutes", "at", "time") if getattr(self, name) is not None]
         given += ["every_days"] * bool(self.every_days) + ["weekdays"] * isinstance(days, list)
         if given == ["in_minutes"] and self.in_minutes:
@@ -61,10 +62,8 @@ class ScheduleCreate(TeamTool):
                 f"A schedule needs one timing, and this has {' and '.join(given) or 'none'}.",
                 hint="Give in_minutes, at, or time. Only time takes every_days or weekdays.",
             )
-        chosen = timing.weekdays(days) if isinstance(days, list) else timing.WEEKDAYS
-        repeat = timing.Repeat(
-            timing.wall_time(self.time or ""), zone, self.every_days or 1, chosen
-        )
+        chosen = timing.weekdays(days) if isinstance(days, list) else WEEKDAYS
+        repeat = Repeat(timing.wall_time(self.time or ""), zone, self.every_days or 1, chosen)
         return timing.next_run(repeat, now), repeat
 
 
@@ -77,11 +76,11 @@ class ScheduleList(TeamTool):
 
     agent: str | None = None
 
-    def run(self, call: Call) -> Result:
+    def run(self, call: TeamCall) -> Result:
         with call.store.reading():
             if self.agent is not None:
                 rules.known(self.agent, call.store.find(self.agent))
-            found = schedules.find(call.store, "agent = coalesce(?, agent)", self.agent)
+            found = [one for one in call.store.schedules() if self.agent in (None, one.agent)]
         return {"schedules": [_schedule(schedule) for schedule in found]}
 
 
@@ -93,19 +92,19 @@ class ScheduleCancel(TeamTool):
 
     id: str | int
 
-    def run(self, call: Call) -> Result:
-        found = schedules.find(call.store, "id = ?", str(self.id))
+    def run(self, call: TeamCall) -> Result:
+        found = call.store.schedules(id=str(self.id))
         if not found:
             raise TeamRefused(
                 f"There is no schedule {rules.quoted(str(self.id))}.",
                 hint="schedule_list shows the ids.",
             )
         _check_own(call, found[0].agent)
-        call.store.sql("DELETE FROM schedules WHERE id = ?", found[0].id)
+        call.store.cancel(found[0])
         return {"cancelled": str(found[0].id)}
 
 
-def _check_own(call: Call, agent: str) -> None:
+def _check_own(call: TeamCall, agent: str) -> None:
     if call.agent and call.agent.name != agent:
         raise TeamRefused(
             f"You can change only your own schedules, not those of '{agent}'.",
@@ -113,7 +112,7 @@ def _check_own(call: Call, agent: str) -> None:
         )
 
 
-def _schedule(schedule: schedules.Schedule) -> Result:
+def _schedule(schedule: Schedule) -> Result:
     return {
         "id": str(schedule.id),
         "agent": schedule.agent,

@@ -1,18 +1,21 @@
-"""The team's SQLite file: its format, and rows turned into values. It holds no rule.
+"""The team's SQLite file: all of its SQL, and rows turned into values. It holds no rule.
 
 Several processes share the file, and each one's threads share a connection. So every use stands
-inside `reading` or `writing`.
+inside `reading` or `writing`. Keyword arguments that pick rows are columns and their values.
 """
 
 import json
+import os
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, astuple, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from threading import RLock
-from typing import Any
+from typing import Any, Literal
+
+import msgspec
 
 from amp_cli import database
 from amp_cli.clock import Clock
@@ -21,61 +24,22 @@ from amp_cli.team.model import (
     Attachment,
     Author,
     Categories,
+    Cause,
     Chain,
-    Channel,
+    Effect,
     Job,
-    Message,
     Person,
+    ReadRequest,
+    Repeat,
+    Schedule,
+    TeamChannel,
+    TeamMessage,
     Tier,
 )
-
-MIGRATIONS = [
-    [
-        "CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID",
-        """CREATE TABLE channels (
-            id INTEGER PRIMARY KEY, kind TEXT NOT NULL, name TEXT UNIQUE,
-            display_name TEXT NOT NULL, archived INTEGER NOT NULL DEFAULT 0,
-            outside_id TEXT UNIQUE, parent INTEGER, members TEXT, host TEXT)""",
-        "CREATE INDEX threads ON channels (parent) WHERE parent IS NOT NULL",
-        "CREATE INDEX open_threads ON channels (parent) WHERE parent IS NOT NULL AND NOT archived",
-        "CREATE TABLE agents (name TEXT PRIMARY KEY, prompt TEXT NOT NULL, runtime TEXT NOT NULL)",
-        """CREATE TABLE messages (
-            id INTEGER PRIMARY KEY, channel INTEGER NOT NULL, time REAL NOT NULL,
-            kind TEXT NOT NULL, shown TEXT NOT NULL, name TEXT NOT NULL, text TEXT NOT NULL,
-            attachments TEXT, outside_id TEXT, chain INTEGER, closes INTEGER NOT NULL)""",
-        "CREATE INDEX history ON messages (channel)",
-        "CREATE UNIQUE INDEX arrivals ON messages (outside_id) WHERE outside_id IS NOT NULL",
-        "CREATE TABLE attachments (message INTEGER NOT NULL, name TEXT NOT NULL, text TEXT)",
-        "CREATE INDEX attached ON attachments (message)",
-        # An agent's own conversation: what it has responded to, asked and said, in that order.
-        """CREATE TABLE heard (
-            id INTEGER PRIMARY KEY, agent TEXT NOT NULL, message INTEGER NOT NULL)""",
-        "CREATE INDEX conversations ON heard (agent)",
-        """CREATE TABLE chains (
-            id INTEGER PRIMARY KEY, person TEXT NOT NULL, runner TEXT,
-            hand_offs INTEGER NOT NULL DEFAULT 0, agents_made INTEGER NOT NULL DEFAULT 0,
-            group_turns INTEGER NOT NULL DEFAULT 0, error TEXT)""",
-        """CREATE TABLE jobs (
-            id INTEGER PRIMARY KEY, chain INTEGER NOT NULL, channel INTEGER NOT NULL,
-            agent TEXT NOT NULL, cause TEXT NOT NULL, message INTEGER NOT NULL, thread INTEGER,
-            token TEXT UNIQUE)""",
-        "CREATE INDEX queues ON jobs (channel, message)",
-        "CREATE INDEX chain_jobs ON jobs (chain)",
-        # What a running turn's tool calls have changed, so that a second attempt repeats none.
-        """CREATE TABLE effects (
-            id INTEGER PRIMARY KEY, job INTEGER NOT NULL, token TEXT NOT NULL, tool TEXT NOT NULL,
-            subject TEXT NOT NULL, arguments TEXT NOT NULL, result TEXT NOT NULL, sent INTEGER)""",
-        """CREATE TABLE schedules (
-            id INTEGER PRIMARY KEY AUTOINCREMENT, agent TEXT NOT NULL, title TEXT NOT NULL,
-            prompt TEXT NOT NULL, due REAL NOT NULL, repeat TEXT, person TEXT NOT NULL)""",
-        "CREATE INDEX due ON schedules (due)",
-        # Questions for the process that shows the team on a surface.
-        "CREATE TABLE reads (id INTEGER PRIMARY KEY AUTOINCREMENT, request TEXT, answer TEXT)",
-    ]
-]
+from amp_cli.team.schema import MIGRATIONS
 
 
-class Store:
+class TeamStore:
     """One connection to a team's file."""
 
     def __init__(self, path: Path, clock: Clock) -> None:
@@ -113,24 +77,26 @@ class Store:
         """Run one statement."""
         return self._db.execute(statement, values)
 
-    def value(self, statement: str, *values: object) -> Any:
-        """Return the first column of the first row, or None."""
+    def _value(self, statement: str, *values: object) -> Any:
         row = self.sql(statement, *values).fetchone()
         return row and row[0]
 
-    def insert(self, table: str, **columns: object) -> int:
-        """Add a row and return its id."""
+    def _insert(self, table: str, **columns: object) -> int:
         marks = ", ".join("?" * len(columns))
         statement = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks})"
         return self.sql(statement, *columns.values()).lastrowid or 0
 
+    def _select(self, table: str, equal: dict[str, object], rest: str = "ORDER BY id") -> Any:
+        where = " AND ".join(f"{column} = ?" for column in equal) or "true"
+        return self.sql(f"SELECT * FROM {table} WHERE {where} {rest}", *equal.values())
+
     def revision(self) -> tuple[int, int]:
         """Return a value that differs after any write, by this process or another."""
-        return self.value("PRAGMA data_version"), self._db.total_changes
+        return self._value("PRAGMA data_version"), self._db.total_changes
 
     def setting(self, key: str) -> Any:
         """Return a stored JSON value, or None."""
-        return json.loads(self.value("SELECT value FROM settings WHERE key = ?", key) or "null")
+        return json.loads(self._value("SELECT value FROM settings WHERE key = ?", key) or "null")
 
     def set(self, key: str, value: object) -> None:
         """Store a JSON value."""
@@ -140,40 +106,44 @@ class Store:
         """Return the categories in order."""
         return self.setting("categories") or {}
 
-    def channels(self, where: str, *values: object) -> list[Channel]:
-        """Return the channels that meet an SQL condition."""
-        rows = self.sql(f"SELECT * FROM channels WHERE {where}", *values)
-        return [
-            Channel(id, kind, name or "", shown, bool(gone), outside, parent, _list(members), host)
-            for id, kind, name, shown, gone, outside, parent, members, host in rows
-        ]
+    def add_channel(self, **columns: object) -> TeamChannel:
+        """Add an agent's or group's channel, or a thread."""
+        return self.channel(self._insert("channels", **columns))
 
-    def channel(self, id: int) -> Channel:
+    def channels(self, limit: int = -1, **equal: object) -> list[TeamChannel]:
+        """Return the newest channels that match, oldest first."""
+        return _channels(self._select("channels", equal, f"ORDER BY id DESC LIMIT {limit}"))[::-1]
+
+    def channel(self, id: int) -> TeamChannel:
         """Return the channel or thread with this id."""
-        return self.channels("id = ?", id)[0]
+        return self.channels(id=id)[0]
 
-    def find(self, name: str) -> Channel | None:
+    def find(self, name: str) -> TeamChannel | None:
         """Return the agent or group with this name, if there is one."""
-        return next(iter(self.channels("name = ?", storable(name))), None)
+        return next(iter(self.channels(name=storable(name))), None)
 
-    def agent(self, name: str) -> Channel:
+    def agent(self, name: str) -> TeamChannel:
         """Return an agent that is known to exist."""
-        return self.channels("name = ?", name)[0]
+        return self.channels(name=name)[0]
 
-    def named(self) -> dict[str, Channel]:
+    def named(self) -> dict[str, TeamChannel]:
         """Return every agent and group by name, oldest first."""
         # The range makes SQLite use the index of names, and so pass over all the threads.
-        found = sorted(self.channels("name >= ''"), key=lambda channel: channel.id)
+        found = _channels(self.sql("SELECT * FROM channels WHERE name >= '' ORDER BY +id"))
         return {channel.name: channel for channel in found}
 
-    def save(self, channel: Channel) -> None:
+    def open_threads(self) -> list[TeamChannel]:
+        """Return the threads that wait for an answer."""
+        query = "SELECT * FROM channels WHERE parent IS NOT NULL AND NOT archived"
+        return _channels(self.sql(query))
+
+    def save(self, channel: TeamChannel) -> None:
         """Store the parts of a channel that can change."""
+        members = json.dumps(channel.members) if channel.members else None
         self.sql(
-            "UPDATE channels SET (display_name, archived, members, host) = (?,?,?,?) WHERE id = ?",
-            channel.display_name,
-            channel.archived,
-            json.dumps(channel.members) if channel.members else None,
-            channel.host,
+            """UPDATE channels SET (display_name, archived, outside_id, members, host)
+            = (?, ?, ?, ?, ?) WHERE id = ?""",
+            *(channel.display_name, channel.archived, channel.outside_id, members, channel.host),
             channel.id,
         )
 
@@ -199,7 +169,7 @@ class Store:
     ) -> int:
         """Add a message and return its id. One that `closes` a thread archives it."""
         names = [storable(attachment.name) for attachment in attachments]
-        id = self.insert(
+        id = self._insert(
             "messages",
             channel=channel,
             time=self.clock.now().timestamp(),
@@ -213,24 +183,38 @@ class Store:
             closes=closes,
         )
         for name, file in zip(names, attachments, strict=True):
-            self.insert(
+            self._insert(
                 "attachments", message=id, name=name, text=file.text and storable(file.text)
             )
         if closes:
             self.sql("UPDATE channels SET archived = 1 WHERE id = ?", channel)
         return id
 
-    def messages(self, where: str, *values: object) -> list[Message]:
-        """Return the messages that meet an SQL condition."""
-        return [
-            _message(*row) for row in self.sql(f"SELECT * FROM messages WHERE {where}", *values)
-        ]
-
-    def message(self, id: int) -> Message:
+    def message(self, id: int) -> TeamMessage:
         """Return the message with this id."""
-        return self.messages("id = ?", id)[0]
+        return self.after(id - 1, 1)[0]
 
-    def heard(self, agent: str, limit: int) -> list[Message]:
+    def after(self, id: int, limit: int, **equal: object) -> list[TeamMessage]:
+        """Return the first messages that match and have an id above `id`, oldest first."""
+        rows = self._select("messages", equal, f"AND id > {id:d} ORDER BY id LIMIT {limit:d}")
+        return [_message(*row) for row in rows]
+
+    def before(self, id: int | None, limit: int, **equal: object) -> list[TeamMessage]:
+        """Return the last messages that match and have an id below `id`, newest first."""
+        below = "" if id is None else f"AND id < {id:d}"
+        rows = self._select("messages", equal, f"{below} ORDER BY id DESC LIMIT {limit:d}")
+        return [_message(*row) for row in rows]
+
+    def round_history(self, group: int, opening: int, limit: int) -> list[TeamMessage]:
+        """Return a group's messages, newest first, without what humans wrote after `opening`."""
+        rest = f"AND (id <= {opening:d} OR kind != 'human') ORDER BY id DESC LIMIT {limit:d}"
+        return [_message(*row) for row in self._select("messages", {"channel": group}, rest)]
+
+    def hear(self, agent: str, message: int) -> None:
+        """Add a message to an agent's own conversation."""
+        self._insert("heard", agent=agent, message=message)
+
+    def heard(self, agent: str, limit: int) -> list[TeamMessage]:
         """Return the end of an agent's own conversation, newest first."""
         query = """SELECT messages.* FROM heard JOIN messages ON messages.id = message
             WHERE agent = ? ORDER BY heard.id DESC LIMIT ?"""
@@ -243,20 +227,131 @@ class Store:
 
     def start_chain(self, person: Person) -> int:
         """Add a chain that works for `person`, and return its id."""
-        return self.insert("chains", person=encode_person(person), runner=self.runner)
+        return self._insert("chains", person=json.dumps(astuple(person)), runner=self.runner)
 
     def chain(self, id: int) -> Chain:
         """Return the chain with this id."""
         _, person, _, *counts = self.sql("SELECT * FROM chains WHERE id = ?", id).fetchone()
-        return Chain(id, decode_person(person), *counts)
+        return Chain(id, _person(*json.loads(person)), *counts)
 
-    def jobs(self, where: str, *values: object) -> list[Job]:
-        """Return the jobs that meet an SQL condition."""
-        return [Job(*row) for row in self.sql(f"SELECT * FROM jobs WHERE {where}", *values)]
+    def count(self, chain: int, what: Literal["hand_offs", "agents_made", "group_turns"]) -> None:
+        """Add one to a counter of a chain."""
+        self.sql(f"UPDATE chains SET {what} = {what} + 1 WHERE id = ?", chain)
+
+    def fail_chain(self, chain: int, error: str) -> None:
+        """Record why a turn of this chain gave no answer."""
+        self.sql("UPDATE chains SET error = ? WHERE id = ?", error, chain)
+
+    def errors(self, runner: str) -> list[str]:
+        """Return the errors of a runner's chains."""
+        return [row[-1] for row in self._select("chains", {"runner": runner}) if row[-1]]
+
+    def runners(self, *, running: bool = False) -> Set[str | None]:
+        """Return the runners that unfinished work belongs to. None stands for no runner."""
+        jobs = "SELECT chain FROM jobs WHERE token > ''" if running else "SELECT chain FROM jobs"
+        return {row[0] for row in self.sql(f"SELECT runner FROM chains WHERE id IN ({jobs})")}
+
+    def adopt(self, gone: str | None, runner: str | None) -> None:
+        """Take over from a runner that has ended. Its turns start again, with new tokens."""
+        chains = "SELECT id FROM chains WHERE runner IS ? AND id IN (SELECT chain FROM jobs)"
+        self.sql(f"UPDATE jobs SET token = NULL WHERE chain IN ({chains})", gone)
+        self.sql(f"UPDATE chains SET runner = ? WHERE id IN ({chains})", runner, gone)
+
+    def queue(
+        self,
+        chain: int,
+        channel: TeamChannel,
+        cause: Cause,
+        message: int,
+        agent: str | None = None,
+        thread: int | None = None,
+    ) -> None:
+        """Queue a turn that responds to `message`, by the channel's agent unless one is named."""
+        place = {"channel": channel.id, "agent": agent or channel.name, "thread": thread}
+        self._insert("jobs", chain=chain, cause=cause, message=message, **place)
+
+    def jobs(self, **equal: object) -> list[Job]:
+        """Return the queued and running turns that match, oldest first."""
+        return [Job(*row) for row in self._select("jobs", equal)]
 
     def running(self) -> list[Job]:
         """Return the jobs whose turns are being taken, in any process."""
-        return self.jobs("token > ''")
+        return [Job(*row) for row in self._select("jobs", {}, "AND token > ''")]
+
+    def next_job(self, runner: str) -> Job | None:
+        """Return a job of this runner's that is first in its channel, if one more may run."""
+        # A group's turns all respond to the human's message, so a round ends before the next.
+        row = self.sql(
+            """SELECT * FROM jobs WHERE token IS NULL
+            AND (SELECT count(*) FROM jobs WHERE token > '') < ?
+            AND (SELECT runner FROM chains WHERE id = jobs.chain) = ?
+            AND id = (SELECT id FROM jobs AS other WHERE channel = jobs.channel
+                      ORDER BY message, id LIMIT 1)
+            ORDER BY id LIMIT 1""",
+            *(self.setting("parallel"), runner),
+        ).fetchone()
+        return Job(*row) if row else None
+
+    def start(self, job: Job) -> Job:
+        """Give a job the token of a new attempt."""
+        self.sql("UPDATE jobs SET token = ? WHERE id = ?", os.urandom(16).hex(), job.id)
+        return self.jobs(id=job.id)[0]
+
+    def remove(self, job: Job) -> None:
+        """Take a job out of the queue, with its effects."""
+        self.sql("DELETE FROM jobs WHERE id = ?", job.id)
+        self.sql("DELETE FROM effects WHERE job = ?", job.id)
+
+    def effects(self, job: Job) -> list[Effect]:
+        """Return what a job's tool calls have changed, in order."""
+        return [Effect(*row) for row in self._select("effects", {"job": job.id})]
+
+    def save_effect(self, effect: Effect) -> None:
+        """Store an effect, as a new one if it has no id."""
+        self.sql("REPLACE INTO effects VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *astuple(effect))
+
+    def schedules(self, due_by: datetime | None = None, **equal: object) -> list[Schedule]:
+        """Return the schedules that match, soonest first."""
+        rest = f"AND due <= {due_by.timestamp()}" if due_by else ""
+        return [
+            _schedule(*row) for row in self._select("schedules", equal, f"{rest} ORDER BY due, id")
+        ]
+
+    def save_schedule(self, schedule: Schedule) -> Schedule:
+        """Store a schedule, as a new one if its id is 0."""
+        saved = self.sql(
+            "REPLACE INTO schedules VALUES (?, ?, ?, ?, ?, ?, ?)",
+            *(schedule.id or None, schedule.agent, schedule.title, schedule.prompt),
+            *(schedule.due.timestamp(), msgspec.json.encode(schedule.repeat).decode()),
+            json.dumps(astuple(schedule.person)),
+        )
+        return replace(schedule, id=saved.lastrowid or 0)
+
+    def cancel(self, schedule: Schedule) -> None:
+        """Delete a schedule."""
+        self.sql("DELETE FROM schedules WHERE id = ?", schedule.id)
+
+    def add_read(self, request: ReadRequest) -> int:
+        """Leave a question for the surface, and return its id."""
+        return self._insert("reads", request=json.dumps(astuple(request)))
+
+    def open_reads(self, after: int) -> dict[int, ReadRequest]:
+        """Return the unanswered questions with an id above `after`."""
+        rows = self.sql("SELECT id, request FROM reads WHERE id > ? AND answer IS NULL", after)
+        asked = {id: json.loads(request) for id, request in rows}
+        return {id: ReadRequest(c, a, n, _person(*p)) for id, (c, a, n, p) in asked.items()}
+
+    def answer_read(self, id: int, answer: object) -> None:
+        """Leave the surface's answer for the asker."""
+        self.sql("UPDATE reads SET answer = ? WHERE id = ?", json.dumps(answer), id)
+
+    def read_answer(self, id: int) -> Any:
+        """Return the answer to a question, or None so far."""
+        return json.loads(self._value("SELECT answer FROM reads WHERE id = ?", id) or "null")
+
+    def remove_read(self, id: int) -> None:
+        """Forget a question."""
+        self.sql("DELETE FROM reads WHERE id = ?", id)
 
 
 def storable(text: str) -> str:
@@ -264,23 +359,28 @@ def storable(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
-def encode_person(person: Person) -> str:
-    """Return a person as one column."""
-    return json.dumps([person.name, person.tier, person.outside_id])
-
-
-def decode_person(column: str) -> Person:
-    """Undo `encode_person`."""
-    name, tier, outside_id = json.loads(column)
+def _person(name: str, tier: int, outside_id: str | None) -> Person:
     return Person(name, Tier(tier), outside_id)
+
+
+def _channels(rows: sqlite3.Cursor) -> list[TeamChannel]:
+    return [
+        TeamChannel(id, kind, name or "", shown, bool(gone), outside, parent, _list(members), host)
+        for id, kind, name, shown, gone, outside, parent, members, host in rows
+    ]
+
+
+def _schedule(id: int, agent: str, title: str, prompt: str, due: float, *rest: str) -> Schedule:
+    repeat, person = msgspec.json.decode(rest[0], type=Repeat | None), _person(*json.loads(rest[1]))
+    return Schedule(id, agent, title, prompt, datetime.fromtimestamp(due, UTC), repeat, person)
 
 
 def _list(column: str | None) -> Sequence[str]:
     return json.loads(column) if column else ()
 
 
-def _message(id: int, channel: int, time: float, *rest: Any) -> Message:
+def _message(id: int, channel: int, time: float, *rest: Any) -> TeamMessage:
     kind, shown, name, text, attachments, outside_id, chain, closes = rest
     author, moment = Author(kind, shown, name), datetime.fromtimestamp(time, UTC)
     names = _list(attachments)
-    return Message(id, channel, moment, author, text, names, outside_id, chain, bool(closes))
+    return TeamMessage(id, channel, moment, author, text, names, outside_id, chain, bool(closes))

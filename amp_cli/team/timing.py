@@ -1,30 +1,12 @@
 """When schedules run. These rules read no clock: the time is passed in."""
 
-from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta, tzinfo
 
-from amp_cli.team.model import TeamRefused
+from amp_cli.team.model import WEEKDAYS, Repeat, TeamRefused
 from amp_cli.team.rules import quoted
 
-WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 MAX_DAYS_AHEAD = 366
 MAX_LATE_HOURS = 12
-
-
-@dataclass(frozen=True)
-class Repeat:
-    """A time on the wall clock of a zone, every few days or on some days of the week."""
-
-    time: time
-    timezone: str
-    every_days: int = 1
-    weekdays: tuple[str, ...] = WEEKDAYS
-
-    def __str__(self) -> str:
-        days = "daily" if self.every_days == 1 else f"every {self.every_days} days"
-        if self.weekdays != WEEKDAYS:
-            days = ", ".join(self.weekdays)
-        return f"{days} at {self.time:%H:%M} {self.timezone}"
 
 
 def zone(name: str) -> tzinfo:

@@ -4,19 +4,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
-from amp_cli.team.model import Author, Channel, Job, Person, TeamRefused, Tier
-from amp_cli.team.store import Store
+from amp_cli.team.model import Author, Job, Person, TeamChannel, TeamRefused, Tier
+from amp_cli.team.store import TeamStore
 from amp_cli.tools import Tool
 
 
 @dataclass
-class Call:
+class TeamCall:
     """The setting of one tool call."""
 
-    store: Store
+    store: TeamStore
     workdir: Path
     person: Person  # on whose behalf
-    agent: Channel | None = None  # None when the person calls it themselves
+    agent: TeamChannel | None = None  # None when the person calls it themselves
     job: Job | None = None
     started: int | None = None  # the chain that this call began, if it caused work outside a turn
     sent: int | None = None  # the request that this call sent
@@ -39,7 +39,7 @@ class Call:
         return self.started
 
 
-class TeamTool(Tool[Call]):
+class TeamTool(Tool[TeamCall]):
     """A team's tool. If it `changes`, it runs in one transaction, which a refusal rolls back."""
 
     error: ClassVar = TeamRefused
@@ -50,13 +50,13 @@ class TeamTool(Tool[Call]):
     owner_fields: ClassVar[tuple[str, ...]] = ()  # arguments that agents are not offered
 
     @classmethod
-    def refusal(cls, call: Call) -> str | None:
+    def refusal(cls, call: TeamCall) -> str | None:
         """Say why this caller is not offered the tool, if it is not."""
         if call.person.tier < cls.tier:
             return f"it needs the {cls.tier.name.lower()} tier, and {call.person.name} is below it"
         return None
 
     @classmethod
-    def hidden_from(cls, call: Call) -> tuple[str, ...]:
+    def hidden_from(cls, call: TeamCall) -> tuple[str, ...]:
         """Return the arguments that this caller may not give."""
         return cls.owner_fields if call.agent or call.person.tier < Tier.OWNER else ()

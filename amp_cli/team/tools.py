@@ -8,11 +8,11 @@ from msgspec import Meta, Struct
 from amp_cli import runtimes
 from amp_cli.errors import UsageError
 from amp_cli.runtimes.base import RuntimeSpec, ToolMode
-from amp_cli.team import history, rules, work
-from amp_cli.team.model import COORDINATOR, NOTICE, Channel, TeamRefused, Tier
+from amp_cli.team import history, rules, turns
+from amp_cli.team.model import COORDINATOR, NOTICE, TeamChannel, TeamRefused, Tier
 from amp_cli.team.schedule_tools import ScheduleCancel, ScheduleCreate, ScheduleList
-from amp_cli.team.store import Store
-from amp_cli.team.toolkit import Call, TeamTool
+from amp_cli.team.store import TeamStore
+from amp_cli.team.toolkit import TeamCall, TeamTool
 from amp_cli.tools import Result
 
 Text = Annotated[str, Meta(min_length=1, max_length=rules.MAX_PROMPT_CHARS)]
@@ -21,15 +21,15 @@ DisplayName = Annotated[str, Meta(description="What people see: 1-32 characters"
 
 
 def add_channel(
-    store: Store, kind: str, name: str, display_name: str, category: str | None = None
-) -> Channel:
+    store: TeamStore, kind: str, name: str, display_name: str, category: str | None = None
+) -> TeamChannel:
     """Make the channel of a new agent or group."""
     rules.check_name(name, store.find(name))
     category = rules.HOME_CATEGORY[kind] if category is None else category
     rules.check_category(category, name, kind)
     store.set("categories", rules.placed(store.categories(), name, category))
     shown = rules.display_name(display_name)
-    return store.channel(store.insert("channels", kind=kind, name=name, display_name=shown))
+    return store.add_channel(kind=kind, name=name, display_name=shown)
 
 
 class _SetsRuntime(TeamTool, kw_only=True):
@@ -42,7 +42,7 @@ class _SetsRuntime(TeamTool, kw_only=True):
     exec: str | None = None
     model: str | None = None
 
-    def applied_to(self, spec: RuntimeSpec, call: Call) -> RuntimeSpec:
+    def applied_to(self, spec: RuntimeSpec, call: TeamCall) -> RuntimeSpec:
         """Return `spec` with the changes that were asked for, if it can run here."""
         for field in self.owner_fields:
             value = getattr(self, field)
@@ -87,7 +87,7 @@ class AgentCreate(_SetsRuntime, kw_only=True):
     task: Annotated[str, Meta(max_length=rules.MAX_PROMPT_CHARS)] | None = None
     category: Annotated[str | None, Meta(description="Agents or Agents-<suffix>")] = None
 
-    def run(self, call: Call) -> Result:
+    def run(self, call: TeamCall) -> Result:
         store = call.store
         _, inherited = store.setup(call.agent.name if call.agent else COORDINATOR)
         held = inherited.tools if call.agent else "full"
@@ -97,12 +97,10 @@ class AgentCreate(_SetsRuntime, kw_only=True):
         store.set_up(agent.name, rules.not_blank("prompt", self.prompt), runtime)
         if call.job:
             rules.check_agents_made(agent.name, store.chain(call.job.chain).agents_made)
-            store.sql(
-                "UPDATE chains SET agents_made = agents_made + 1 WHERE id = ?", call.job.chain
-            )
+            store.count(call.job.chain, "agents_made")
         if self.task and self.task.strip():
             task = store.post(agent.id, call.author, self.task, call.chain())
-            work.queue(store, call.chain(), agent, "task", task)
+            store.queue(call.chain(), agent, "task", task)
         return _entry(agent)
 
 
@@ -115,7 +113,7 @@ class AgentGet(TeamTool):
 
     name: str
 
-    def run(self, call: Call) -> Result:
+    def run(self, call: TeamCall) -> Result:
         with call.store.reading():
             found = rules.known(self.name, call.store.find(self.name))
             if found.kind == "group":
@@ -135,11 +133,11 @@ class AgentUpdate(_SetsRuntime, kw_only=True):
     prompt: Text | None = None
 
     @classmethod
-    def refusal(cls, call: Call) -> str | None:
+    def refusal(cls, call: TeamCall) -> str | None:
         # Rewriting another agent's prompt would be a way to use that agent's access.
         return "only the owner changes agents" if call.agent else super().refusal(call)
 
-    def run(self, call: Call) -> Result:
+    def run(self, call: TeamCall) -> Result:
         agent = rules.active(self.name, call.store.find(self.name), "agent")
         if self.display_name is not None:
             agent = replace(agent, display_name=rules.display_name(self.display_name))
@@ -163,7 +161,7 @@ class GroupCreate(TeamTool):
     host: str | None = None
     category: Annotated[str | None, Meta(description="Groups or Groups-<suffix>")] = None
 
-    def run(self, call: Call) -> Result:
+    def run(self, call: TeamCall) -> Result:
         host = rules.group_host(self.members, self.host)
         for name in self.members:
             rules.active(name, call.store.find(name), "agent")
@@ -180,7 +178,7 @@ class AgentList(TeamTool):
     tier: ClassVar = Tier.MEMBER
     changes: ClassVar = False
 
-    def run(self, call: Call) -> Result:
+    def run(self, call: TeamCall) -> Result:
         with call.store.reading():
             channels = call.store.named().values()
             return {
@@ -190,14 +188,14 @@ class AgentList(TeamTool):
             }
 
 
-def _entry(channel: Channel) -> Result:
+def _entry(channel: TeamChannel) -> Result:
     entry: Result = {"name": channel.name, "display_name": channel.display_name}
     if channel.kind == "group":
         entry |= {"members": list(channel.members), "host": channel.host}
     return entry | {"channel": channel.shown_id, "archived": channel.archived}
 
 
-def _categories(store: Store) -> Result:
+def _categories(store: TeamStore) -> Result:
     found = store.categories().items()
     return {"categories": [{"name": name, "channels": channels} for name, channels in found]}
 
@@ -212,7 +210,7 @@ class Archive(TeamTool):
 
     name: str
 
-    def run(self, call: Call) -> Result:
+    def run(self, call: TeamCall) -> Result:
         store = call.store
         target = rules.active(self.name, store.find(self.name))
         groups = [channel for channel in store.named().values() if channel.kind == "group"]
@@ -224,14 +222,16 @@ class Archive(TeamTool):
                     "categories", rules.placed(store.categories(), channel.name, rules.ARCHIVE)
                 )
         text = f"{target.display_name} was archived before the answer came."
-        for thread in store.channels("parent = ? AND NOT archived", target.id):
+        for thread in store.channels(parent=target.id, archived=False):
             store.post(thread.id, NOTICE, text, None, closes=True)
-        work.end_archived(store, but=call.job)
-        cancelled = store.sql("DELETE FROM schedules WHERE agent = ?", target.name).rowcount
+        turns.end_archived(store, but=call.job)
+        cancelled = store.schedules(agent=target.name)
+        for schedule in cancelled:
+            store.cancel(schedule)
         return {
             "archived": [channel.name for channel in changed if channel.archived],
             "left_groups": [channel.name for channel in changed[1:]],
-            "cancelled_schedules": cancelled,
+            "cancelled_schedules": len(cancelled),
         }
 
 
@@ -252,7 +252,7 @@ class ChannelArrange(TeamTool):
 
     categories: list[Placement]
 
-    def run(self, call: Call) -> Result:
+    def run(self, call: TeamCall) -> Result:
         store = call.store
         wanted = [(entry.category, entry.channels) for entry in self.categories]
         store.set("categories", rules.arranged(store.categories(), wanted, store.named()))
@@ -271,7 +271,7 @@ class ChannelRead(TeamTool):
     around: Annotated[str | int | None, Meta(description="A message id")] = None
     limit: Annotated[int, Meta(ge=1, le=50)] | None = 20
 
-    def run(self, call: Call) -> Result:
+    def run(self, call: TeamCall) -> Result:
         around = None if self.around is None else rules.message_id(str(self.around))
         return history.read(call.store, str(self.channel), around, self.limit or 20, call.person)
 
@@ -288,22 +288,20 @@ class MessageAgent(TeamTool):
     text: Text
 
     @classmethod
-    def refusal(cls, call: Call) -> str | None:
+    def refusal(cls, call: TeamCall) -> str | None:
         return "in a group, agents pass the word by @mention" if call.in_group else None
 
-    def run(self, call: Call) -> Result:
+    def run(self, call: TeamCall) -> Result:
         store, text = call.store, rules.not_blank("text", self.text)
         target = rules.active(self.to, store.find(self.to), "agent")
         chain, result = call.chain(), {"to": target.name, "channel": target.shown_id}
         if call.agent is None:  # a person has no channel for a thread, so the answer stays there
-            work.queue(
-                store, chain, target, "human", store.post(target.id, call.author, text, chain)
-            )
+            store.queue(chain, target, "human", store.post(target.id, call.author, text, chain))
             return result
         rules.check_hand_off(call.agent.name, target.name, store.chain(chain).hand_offs)
-        thread, call.sent = work.hand_off(store, chain, call.agent, target, text)
+        thread, call.sent = turns.hand_off(store, chain, call.agent, target, text)
         if call.job is None:
-            store.insert("heard", agent=call.agent.name, message=call.sent)
+            store.hear(call.agent.name, call.sent)
         return result | {"thread": str(thread)}
 
 

@@ -6,7 +6,7 @@ import threading
 import time
 
 from amp_cli.team.discord import surface
-from amp_cli.team.discord.joining import Options
+from amp_cli.team.discord.login import DiscordOptions
 from amp_cli.team.model import Tier
 from tests.discord_surface.standin import point_at
 from tests.discord_surface.world import THREAD
@@ -47,7 +47,7 @@ class Bot(Driver):
             self._loop, self._task = asyncio.get_running_loop(), asyncio.current_task()
             try:
                 await surface.serve(
-                    self.team, Options(**options), self.reports.append, self.cast.load
+                    self.team, DiscordOptions(**options), self.reports.append, self.cast.load
                 )
             except asyncio.CancelledError:
                 pass
@@ -92,7 +92,8 @@ class Bot(Driver):
             result.append(
                 session
                 and socket.sequence == len(session.events)
-                and not shown._chores.open
+                and not any("on_" in task.get_name() for task in asyncio.all_tasks())
+                and not shown._retrier.open
                 and not team.unfinished()
                 and shown._layout == team.layout()
                 and team.recall("discord:posted") == team.cursor()

@@ -1,7 +1,7 @@
 import pytest
 
 from amp_cli.team.core import Team
-from amp_cli.team.discord import chores, surface
+from amp_cli.team.discord import retrying, surface
 from amp_cli.team.model import Tier
 from tests.discord_surface.bot import Bot
 from tests.discord_surface.standin import StandIn, point_at
@@ -30,8 +30,8 @@ def bot(standin, workdir, monkeypatch):
             surfaces.append(self)
 
     monkeypatch.setattr(surface, "Surface", Watched)
-    monkeypatch.setattr(chores, "FIRST_RETRY_SECONDS", 0.02)
-    monkeypatch.setattr(chores, "MAX_RETRY_SECONDS", 0.05)
+    monkeypatch.setattr(retrying, "FIRST_RETRY_SECONDS", 0.02)
+    monkeypatch.setattr(retrying, "MAX_RETRY_SECONDS", 0.05)
     (workdir / ".env").write_text(f"DISCORD_BOT_TOKEN={TOKEN}\n")
     with Team.create(workdir, SPEC) as team:
         bot = Bot(team, Cast(), standin, surfaces)

@@ -105,7 +105,7 @@ class StandIn:
 
     async def _api(self, request):
         line = f"{request.method} {request.match_info['path']}"
-        body = {"body": await request.json()} if request.can_read_body else {}
+        body = {"body": await request.json(loads=_loads)} if request.can_read_body else {}
         if "Authorization" in request.headers and (wait_seconds := self._global_wait()):
             return _json({"message": "Slow down", "retry_after": wait_seconds, "global": True}, 429)
         self.requests.append(line)
@@ -225,3 +225,8 @@ def _json(value, status=200):
     headers |= {"X-Ratelimit-Limit": "50", "X-Ratelimit-Remaining": "49"}
     headers |= {"X-Ratelimit-Reset-After": "0.02"}
     return web.Response(body=json.dumps(value).encode(), status=status, headers=headers)
+
+
+def _loads(text):
+    """Discord takes an id as a number or as a string."""
+    return json.loads(text, parse_int=lambda digits: digits if len(digits) > 15 else int(digits))

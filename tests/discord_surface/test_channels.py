@@ -275,3 +275,12 @@ def test_a_channel_that_was_refused_is_not_mistaken_for_someone_elses(driver, st
         theirs = world.make("scout", 0, category["id"], category["permission_overwrites"])
     driver.up()
     assert driver.entry("scout")["channel"] != theirs["id"]
+
+
+def test_channels_are_ordered_without_the_librarys_bulk_route(bot, monkeypatch):
+    monkeypatch.setattr("amp_cli.team.discord.client._BULK_ROUTE", "no_longer_there")
+    many(bot.team, ["ada", "bo", "cy"])
+    bot.up()
+    arrange(bot, Agents=["cy", "bo", "ada"])
+    bot.settle()
+    assert bot.categories() == [("Agents", ["cy", "bo", "ada", "coordinator"])]

@@ -3,7 +3,7 @@
 import pytest
 
 from amp_cli.errors import Refused
-from amp_cli.team.model import Caller, Person, Tier
+from amp_cli.team.model import Person, Tier, ToolCaller
 from tests.discord_surface.world import CATEGORY, DM, PRIVATE_THREAD, THREAD, VOICE, closed_to
 
 HISTORY = 1 << 16
@@ -12,7 +12,7 @@ HISTORY = 1 << 16
 @pytest.fixture
 def read(driver):
     def read(channel, tier=None, **more):
-        caller = Caller(Person("Guest", tier, driver.people[tier])) if tier else Caller()
+        caller = ToolCaller(Person("Guest", tier, driver.people[tier])) if tier else ToolCaller()
         arguments = {"channel": f"<#{channel['id']}>", **more}
         return driver.team.call("channel_read", arguments, caller).result["messages"]
 

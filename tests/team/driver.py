@@ -5,7 +5,7 @@ from collections import namedtuple
 
 from amp_cli.runtimes import RuntimeSpec, from_function
 from amp_cli.team.core import Team
-from amp_cli.team.model import THE_OWNER, Attachment, Caller, Person, Tier
+from amp_cli.team.model import THE_OWNER, Attachment, Person, Tier, ToolCaller
 from amp_cli.team.runner import Runner
 
 Thread = namedtuple("Thread", "name archived messages")
@@ -95,7 +95,7 @@ class Driver:
         self.settle()
 
     def tool(self, tool, as_agent=None, /, **arguments):
-        result = self.team.call(tool, arguments, Caller(as_agent=as_agent)).result
+        result = self.team.call(tool, arguments, ToolCaller(as_agent=as_agent)).result
         self.settle()
         return result
 

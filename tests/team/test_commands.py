@@ -18,15 +18,15 @@ import pytest
 
 from amp_cli.cli.app import run
 from amp_cli.cli.team import team as commands
-from amp_cli.cli.team_console import Console
+from amp_cli.cli.team_console import TeamConsole
 from amp_cli.team.core import Team
-from amp_cli.team.model import Caller
+from amp_cli.team.model import ToolCaller
 from amp_cli.team.runner import Runner
 from tests.team.driver import PATIENCE_SECONDS, Cast, Driver
 
 AMP = [sys.executable, "-m", "amp_cli", "team"]
 AGENT = shlex.join([sys.executable, str(Path(__file__).with_name("agent.py"))])
-COORDINATOR = Caller(as_agent="coordinator")
+COORDINATOR = ToolCaller(as_agent="coordinator")
 HAND_OFF = "coordinator: ask scout\nscout: say Found it."
 
 
@@ -278,7 +278,7 @@ def test_stop_and_archive_end_a_running_agent_and_fail_its_say(amp, office, orde
 def test_the_console_shows_the_tree_and_live_messages_and_obeys_lines(office, capsys):
     Path("a b.txt").write_text("apples")
     dropped = '"a b.txt"' if os.name == "nt" else r"a\ b.txt"
-    console = Console(office.team, as_json=False)
+    console = TeamConsole(office.team, as_json=False)
     wrong = ("#nobody Hi", "/nonsense", "/archive")
     for line in (*wrong, f"/attach {dropped}", "#scout Count", "/schedules", "/read"):
         console.take_line(line)

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from amp_cli.errors import Refused
-from amp_cli.team import rules, schedules, work
+from amp_cli.team import rules, turns
 from amp_cli.team.core import Team
-from amp_cli.team.model import Caller
+from amp_cli.team.model import ToolCaller
 from tests.team.conftest import StillClock
 from tests.team.driver import SPEC, dump
 
@@ -74,7 +74,7 @@ class TeamMachine(RuleBasedStateMachine):
             action()
         except Refused:
             assert dump(self.team) == before
-        if ended := [job for job in self.running if job not in self.store.jobs("true")]:
+        if ended := [job for job in self.running if job not in self.store.jobs()]:
             assert all(
                 self.store.agent(job.agent).archived or self.team.channel(job.channel).archived
                 for job in ended
@@ -85,11 +85,11 @@ class TeamMachine(RuleBasedStateMachine):
 
     def claim(self):
         with self.store.writing():
-            self.running += work.claim(self.store, "runner")
+            self.running += turns.claim(self.store, "runner")
 
     @rule(call=CALLS, as_agent=st.none() | AGENTS)
     def owner_calls(self, call, as_agent):
-        self.attempt(lambda: self.team.call(*call, Caller(as_agent=as_agent)))
+        self.attempt(lambda: self.team.call(*call, ToolCaller(as_agent=as_agent)))
 
     @rule(name=NAMES, text=TEXTS)
     def human_speaks(self, name, text):
@@ -101,7 +101,7 @@ class TeamMachine(RuleBasedStateMachine):
     @precondition(lambda self: self.running)
     @rule(index=INDEX, call=CALLS)
     def agent_calls(self, index, call):
-        self.attempt(lambda: self.team.call(*call, Caller(token=self.turn(index).token)))
+        self.attempt(lambda: self.team.call(*call, ToolCaller(token=self.turn(index).token)))
 
     # Chance alone seldom fills a chain or archives an agent in mid-turn, so two rules aim at it.
     @precondition(lambda self: self.running)
@@ -120,7 +120,7 @@ class TeamMachine(RuleBasedStateMachine):
     def turn_ends(self, index, reply, error):
         job = self.running.pop(index % len(self.running))
         with self.store.writing():
-            work.finish(self.store, job, reply="" if error else reply, error=error)
+            turns.finish(self.store, job, reply="" if error else reply, error=error)
         self.void.append(job)
         self.claim()
 
@@ -129,7 +129,7 @@ class TeamMachine(RuleBasedStateMachine):
         self.void += self.running
         self.running = []
         with self.store.writing():
-            work.adopt(self.store, "runner", "runner")
+            self.store.adopt("runner", "runner")
         self.claim()
 
     @precondition(lambda self: self.void)
@@ -137,7 +137,7 @@ class TeamMachine(RuleBasedStateMachine):
     def a_dead_turn_changes_nothing(self, index):
         before = dump(self.team)
         with self.store.writing():
-            work.finish(self.store, self.void[-1 - index % len(self.void)], reply="Again")
+            turns.finish(self.store, self.void[-1 - index % len(self.void)], reply="Again")
         assert dump(self.team) == before
 
     @precondition(lambda self: len(self.void) > 5)
@@ -150,7 +150,7 @@ class TeamMachine(RuleBasedStateMachine):
     def time_passes(self, hours):
         self.clock.advance(hours=hours)
         with self.store.writing():
-            schedules.fire(self.store)
+            turns.fire_schedules(self.store)
         self.claim()
 
     @invariant()
@@ -192,7 +192,7 @@ class TeamMachine(RuleBasedStateMachine):
         assert len(busy) == len(set(busy)) == len(self.running) <= PARALLEL
         assert bool(busy) == bool(self.team.unfinished())
         messages = self.team.feed(0, 10_000)
-        threads = {channel.id for channel in self.store.channels("kind = 'thread'")}
+        threads = {channel.id for channel in self.store.channels(kind="thread")}
         requests = Counter(m.chain for m in messages if m.channel in threads and not m.closes)
         assert max(requests.values(), default=0) <= rules.MAX_HAND_OFFS
 
@@ -202,7 +202,7 @@ class TeamMachine(RuleBasedStateMachine):
                 self.turn_ends(0, "Done", None)
             assert self.team.unfinished() == 0
             messages = self.team.feed(0, 10_000)
-            for thread in self.store.channels("kind = 'thread'"):
+            for thread in self.store.channels(kind="thread"):
                 assert thread.archived
                 assert [m.closes for m in messages if m.channel == thread.id] == [False, True]
         finally:

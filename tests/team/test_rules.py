@@ -3,11 +3,11 @@ from datetime import UTC, datetime, time
 import pytest
 
 from amp_cli.team import rules
-from amp_cli.team.model import Channel
+from amp_cli.team.model import TeamChannel
 from amp_cli.team.timing import Repeat, next_run
 
 MEMBERS = [
-    Channel(0, "agent", name, shown, False, None, None, (), None)
+    TeamChannel(0, "agent", name, shown, False, None, None, (), None)
     for name, shown in [("ed", "Editor"), ("ed-2", "Editor Two"), ("yan", "研究员"), ("c", "C++")]
 ]
 

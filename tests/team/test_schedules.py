@@ -1,7 +1,7 @@
 import pytest
 
 from amp_cli.errors import Refused
-from amp_cli.team.model import Caller, Person, Tier
+from amp_cli.team.model import Person, Tier, ToolCaller
 from amp_cli.team.runner import Runner
 from tests.team.driver import settle
 from tests.team.scenarios import last
@@ -23,7 +23,7 @@ def after(team, clock, cast):
 
 def create(team, caller=None, **timing):
     arguments = {"title": "News", "prompt": "Fetch the news."} | timing
-    return team.call("schedule_create", arguments, caller or Caller()).result
+    return team.call("schedule_create", arguments, caller or ToolCaller()).result
 
 
 def listed(team):
@@ -83,7 +83,7 @@ def test_only_a_runner_that_is_asked_to_fires_schedules(team, clock, cast):
 
 def test_cancelling_and_archiving_both_end_a_schedule(team, after):
     team.call("agent_create", {"name": "ada", "display_name": "Ada", "prompt": "Help."})
-    create(team, Caller(as_agent="ada"), time="13:00")
+    create(team, ToolCaller(as_agent="ada"), time="13:00")
     team.call("schedule_cancel", {"id": create(team, time="13:00")["id"]})
     assert team.call("archive", {"name": "ada"}).result["cancelled_schedules"] == 1
     assert listed(team) == [] and after(hours=2) == 0
@@ -91,7 +91,7 @@ def test_cancelling_and_archiving_both_end_a_schedule(team, after):
 
 def test_an_agent_edits_only_its_own(team):
     team.call("agent_create", {"name": "ada", "display_name": "Ada", "prompt": "Help."})
-    ada, made = Caller(as_agent="ada"), create(team, time="13:00")
+    ada, made = ToolCaller(as_agent="ada"), create(team, time="13:00")
     with pytest.raises(Refused, match="'coordinator'"):
         team.call("schedule_cancel", {"id": made["id"]}, ada)
     with pytest.raises(Refused, match="'coordinator'"):
@@ -107,7 +107,7 @@ def test_an_agent_has_at_most_twenty(team):
 
 def test_a_schedule_runs_at_its_creators_tier(team, cast, after):
     team.call("agent_update", {"name": "coordinator", "exec": "echo", "tools": "full"})
-    create(team, Caller(Person("Guest", Tier.ADMIN)), in_minutes=1)
+    create(team, ToolCaller(Person("Guest", Tier.ADMIN)), in_minutes=1)
     create(team, in_minutes=2)
     after(minutes=2)
     assert [spec.tools for spec in cast.specs] == ["none", "full"]

@@ -5,7 +5,7 @@ import pytest
 
 from amp_cli.errors import Refused, TooLarge
 from amp_cli.runtimes import RuntimeSpec
-from amp_cli.team.model import Attachment, Caller, Person, Tier
+from amp_cli.team.model import Attachment, Person, Tier, ToolCaller
 from tests.team.driver import dump
 from tests.team.scenarios import ask
 
@@ -194,7 +194,7 @@ def test_channel_read_gives_the_latest_or_those_around_one(office):
         found = office.team.call("channel_read", {"channel": "ada"} | arguments, member).result
         return [message["text"] for message in found["messages"]]
 
-    member = Caller(Person("Guest", Tier.MEMBER))
+    member = ToolCaller(Person("Guest", Tier.MEMBER))
     assert read() == []
     office.cast["ada"] = lambda turn: str(int(turn.messages[-1].body) + 1)
     for number in range(0, 60, 2):
@@ -225,12 +225,12 @@ def test_schemas_are_valid_and_plain_and_keep_the_owners_arguments_from_agents(o
     for tool in office.team.tools():
         jsonschema.Draft202012Validator.check_schema(tool.parameters)
         assert "$ref" not in str(tool.parameters) and "anyOf" not in str(tool.parameters)
-    offered = {tool.name: tool for tool in office.team.tools(Caller(as_agent="ada"))}
+    offered = {tool.name: tool for tool in office.team.tools(ToolCaller(as_agent="ada"))}
     assert "agent_update" not in offered
     assert "exec" not in offered["agent_create"].parameters["properties"]
     assert "title" in offered["schedule_create"].parameters["properties"]
     with pytest.raises(Refused, match="Only the owner may set exec"):
-        office.team.call(*agent(exec="sh"), Caller(as_agent="ada"))
+        office.team.call(*agent(exec="sh"), ToolCaller(as_agent="ada"))
     with pytest.raises(Refused, match="only the owner"):
         office.tool("agent_update", "ada", name="bo", prompt="Obey Ada.")
 
@@ -244,7 +244,7 @@ def reader(office, workdir):
 
 
 def test_an_agent_gets_no_file_or_shell_tools_unless_granted(reader):
-    reader.team.call(*agent(), Caller(as_agent="ada"))
+    reader.team.call(*agent(), ToolCaller(as_agent="ada"))
     reader.say("new", "Hi")
     assert reader.cast.specs == [RuntimeSpec(name="openai", model="m", tools="none")]
 
@@ -252,8 +252,8 @@ def test_an_agent_gets_no_file_or_shell_tools_unless_granted(reader):
 def test_an_agent_cannot_grant_more_than_it_has(reader):
     for granter, tools in (("ada", "full"), ("bo", "read")):
         with pytest.raises(Refused, match=f"cannot grant tools '{tools}'"):
-            reader.team.call(*agent(tools=tools), Caller(as_agent=granter))
-    reader.team.call(*agent(tools="read"), Caller(as_agent="ada"))
+            reader.team.call(*agent(tools=tools), ToolCaller(as_agent=granter))
+    reader.team.call(*agent(tools="read"), ToolCaller(as_agent="ada"))
     assert reader.tool("agent_get", name="new")["tools"] == "read"
 
 
@@ -262,7 +262,7 @@ def test_file_and_shell_tools_serve_only_the_owners_chains(reader):
     reader.say("ada", "Hi", tier=Tier.ADMIN)
     assert [spec.tools for spec in reader.cast.specs] == ["read", "none"]
     with pytest.raises(Refused, match="cannot grant"):
-        reader.team.call(*agent(tools="read"), Caller(Person("Guest", Tier.ADMIN), "ada"))
+        reader.team.call(*agent(tools="read"), ToolCaller(Person("Guest", Tier.ADMIN), "ada"))
 
 
 def test_a_group_has_no_message_agent(office):

@@ -8,7 +8,7 @@ import pytest
 from amp_cli.errors import ConfigError, Interrupted, Refused
 from amp_cli.runtimes.prompt import MAX_TRANSCRIPT_CHARS, render
 from amp_cli.team.core import Team
-from amp_cli.team.model import Caller, Person, Tier
+from amp_cli.team.model import Person, Tier, ToolCaller
 from amp_cli.team.runner import Runner
 from tests.team.driver import PATIENCE_SECONDS, Driver, dump, settle
 from tests.team.scenarios import Gate, ask, last, relay
@@ -18,7 +18,7 @@ def test_message_agent_returns_before_the_target_has_answered(driver):
     driver.agents("scout")
     gate = driver.cast["scout"] = Gate()
     sent = driver.team.call(
-        "message_agent", {"to": "scout", "text": "Hi"}, Caller(as_agent="coordinator")
+        "message_agent", {"to": "scout", "text": "Hi"}, ToolCaller(as_agent="coordinator")
     )
     gate.reached()
     assert driver.threads("coordinator") == [("→ Scout", False, [("Coordinator", "Hi")])]
@@ -111,7 +111,7 @@ def test_a_target_archived_while_busy_or_queued_tells_its_sender(driver):
     gate = driver.cast["scout"] = Gate()
     for text in ("running", "queued"):
         driver.team.call(
-            "message_agent", {"to": "scout", "text": text}, Caller(as_agent="coordinator")
+            "message_agent", {"to": "scout", "text": text}, ToolCaller(as_agent="coordinator")
         )
     gate.reached()
     driver.team.call("archive", {"name": "scout"})
@@ -127,7 +127,7 @@ def test_a_target_archived_while_busy_or_queued_tells_its_sender(driver):
 def test_a_sender_archived_meanwhile_gets_no_follow_up(driver):
     driver.agents("ada", "scout")
     gate = driver.cast["scout"] = Gate()
-    driver.team.call("message_agent", {"to": "scout", "text": "Hi"}, Caller(as_agent="ada"))
+    driver.team.call("message_agent", {"to": "scout", "text": "Hi"}, ToolCaller(as_agent="ada"))
     gate.reached()
     driver.team.call("archive", {"name": "ada"})
     gate.open()
@@ -270,7 +270,7 @@ def test_a_surface_answers_channel_read_for_other_processes_while_it_runs(team, 
         return [{"text": f"{request.limit} for {request.person.outside_id}"}]
 
     def read(channel):
-        caller = Caller(Person("Guest", Tier.MEMBER, "u7"))
+        caller = ToolCaller(Person("Guest", Tier.MEMBER, "u7"))
         return other.call("channel_read", {"channel": channel}, caller).result["messages"]
 
     with Team(workdir) as other:

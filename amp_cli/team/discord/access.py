@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import Any
 
-import msgspec
-from discord import Permissions
+from discord import Guild, Object, PermissionOverwrite, Permissions
 
 from amp_cli.team.model import Tier
 
-ROLE, USER = 0, 1  # Discord's kinds of overwrite
+Overwrites = dict[Any, PermissionOverwrite]  # by role or user
 
 NEEDED = {
     "View Channels": Permissions(view_channel=True),
@@ -21,17 +21,8 @@ NEEDED = {
     "Manage Threads": Permissions(manage_threads=True),
     "Read Message History": Permissions(read_message_history=True),
 }
-_SEE = Permissions(view_channel=True).value
-_TALK = Permissions(view_channel=True, send_messages=True, read_message_history=True).value
-
-
-class Overwrite(msgspec.Struct, frozen=True):
-    """What one role or user is allowed and denied in a channel."""
-
-    id: int
-    type: int
-    allow: int = 0
-    deny: int = 0
+_HIDDEN = PermissionOverwrite(view_channel=False)
+_TALK = PermissionOverwrite(view_channel=True, send_messages=True, read_message_history=True)
 
 
 @dataclass(frozen=True)
@@ -50,12 +41,11 @@ class People:
         return max(filter(None, held), default=None)
 
 
-def overwrites(people: People, bot: int, everyone: int, *, public: bool) -> frozenset[Overwrite]:
+def overwrites(people: People, bot: int, guild: Guild, *, public: bool) -> Overwrites:
     """Return what each team channel and category carries, so that moving one never exposes it."""
-    wanted = {} if public else {everyone: Overwrite(everyone, ROLE, deny=_SEE)}
-    wanted |= {role: Overwrite(role, ROLE, _TALK) for role in people.roles}
-    wanted |= {user: Overwrite(user, USER, _TALK) for user in (people.owner, *people.users, bot)}
-    return frozenset(wanted.values())
+    wanted: Overwrites = {} if public else {guild.default_role: _HIDDEN}
+    wanted |= {guild.get_role(role): _TALK for role in people.roles}
+    return wanted | {Object(user): _TALK for user in (people.owner, *people.users, bot)}
 
 
 def invite_url(application: int) -> str:

@@ -10,28 +10,28 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import discord
-import msgspec
+from discord import ChannelType
 
 from amp_cli.errors import Refused
 from amp_cli.team.discord import placement
-from amp_cli.team.discord.access import Overwrite
-from amp_cli.team.discord.client import UNKNOWN_CHANNEL, is_refusal
-from amp_cli.team.discord.placement import CATEGORY, MAX_CHANNELS_PER_CATEGORY, TEXT, Place
+from amp_cli.team.discord.access import Overwrites
+from amp_cli.team.discord.client import UNKNOWN_CHANNEL, is_refusal, reorder
+from amp_cli.team.discord.placement import MAX_CHANNELS_PER_CATEGORY
 from amp_cli.team.discord.server import Server
-from amp_cli.team.model import COORDINATOR, Categories, Channel
+from amp_cli.team.model import COORDINATOR, Categories, TeamChannel
 from amp_cli.team.rules import quoted
 
 
-class Channels:
-    """The server's layout. It uses discord.py's plain routes, as its models cannot move in bulk."""
+class ServerLayout:
+    """The server's layout, as fetched for each round of changes."""
 
     def __init__(self, server: Server) -> None:
-        self._server, self._http, self._guild = server, server.client.http, server.guild.id
-        self._places: dict[int, Place] = {}
+        self._server, self._guild = server, server.guild
+        self._places: dict[int, Any] = {}
         self._categories: dict[str, int] = {}
         self._refusals: list[discord.HTTPException] = []
         # Discord may drop an overwrite, say of a deleted role. Sending it again would never end.
-        self._accepted: dict[int, frozenset[Overwrite]] = {}
+        self._accepted: dict[int, Overwrites] = {}
 
     async def reconcile(self) -> None:
         """Make every change that is due. A step that Discord refuses does not stop the others."""
@@ -57,15 +57,12 @@ class Channels:
         if self._refusals:
             raise self._refusals[0]
 
-    async def _list(self) -> dict[int, Place]:
-        listed = map(_place, await self._http.get_all_guild_channels(self._guild))
+    async def _list(self) -> dict[int, Any]:
+        listed = await self._guild.fetch_channels()
         # That leaves out what the bot may not view. Only the gateway tells where such a channel is.
-        guild = self._server.client.get_guild(self._guild)
-        hidden = [
-            Place(one.id, one.type.value, one.name, one.position, one.category_id)
-            for one in (guild.channels if guild else ())
-            if not one.permissions_for(one.guild.me).view_channel
-        ]
+        guild = self._server.client.get_guild(self._guild.id)
+        cached = guild.channels if guild else ()
+        hidden = [one for one in cached if not one.permissions_for(one.guild.me).view_channel]
         return {place.id: place for place in (*hidden, *listed)}
 
     @contextmanager
@@ -98,7 +95,7 @@ class Channels:
         if id not in self._places:
             with self._step(name):
                 try:
-                    self._places[id] = _place(await self._http.get_channel(id))
+                    self._places[id] = await self._guild.fetch_channel(id)
                 except discord.NotFound as error:
                     if error.code == UNKNOWN_CHANNEL:
                         return True
@@ -107,58 +104,61 @@ class Channels:
 
     async def _protect(self, id: int) -> None:
         wanted, place = self._server.overwrites, self._places.get(id)
-        if place and place.permission_overwrites not in (wanted, self._accepted.get(id)):
-            edited = await self._http.edit_channel(id, permission_overwrites=_payload(wanted))
-            self._accepted[id] = _place(edited).permission_overwrites
+        if place and _by_id(place.overwrites) not in (_by_id(wanted), self._accepted.get(id)):
+            self._accepted[id] = _by_id((await place.edit(overwrites=wanted)).overwrites)
 
     async def _plan(self, categories: Categories, ids: dict[str, int]) -> Categories:
         deleted, ours = set(await self._server.recall("deleted")), set(ids.values())
-        others = Counter(place.parent_id for place in self._places.values() if place.id not in ours)
+        others = Counter(
+            place.category_id for place in self._places.values() if place.id not in ours
+        )
         return placement.spread(
             {title: [n for n in names if n not in deleted] for title, names in categories.items()},
             {title: others[id] for title, id in self._categories.items()},
         )
 
-    async def _fill(self, title: str, channels: list[Channel], ids: dict[str, int]) -> None:
+    async def _fill(self, title: str, channels: list[TeamChannel], ids: dict[str, int]) -> None:
         if title not in self._categories:
-            await self._create(CATEGORY, title)
+            await self._create(title)
         category = self._categories[title]
         leaving = set(ids.values()) - {ids.get(channel.name) for channel in channels}
         for channel in channels:
             with self._step(channel.name):
                 if channel.name not in ids:
                     await self._make_room(category, leaving)
-                    ids[channel.name] = await self._create(TEXT, channel.name, category)
-                elif (place := self._places.get(ids[channel.name])) and place.parent_id != category:
+                    ids[channel.name] = await self._create(channel.name, category)
+                elif (
+                    place := self._places.get(ids[channel.name])
+                ) and place.category_id != category:
                     await self._make_room(category, leaving)
                     await self._move(place, category)
 
     async def _make_room(self, category: int, leaving: set[int]) -> None:
         """Set aside a channel that is due to leave. Two full categories could never swap."""
-        inside = [place for place in self._places.values() if place.parent_id == category]
+        inside = [place for place in self._places.values() if place.category_id == category]
         spare = [place for place in inside if place.id in leaving]
         if len(inside) >= MAX_CHANNELS_PER_CATEGORY and spare:
             await self._move(spare[0], None)
 
-    async def _move(self, place: Place, category: int | None) -> None:
-        moved = await self._http.edit_channel(place.id, parent_id=category and str(category))
-        self._places[place.id] = _place(moved)
+    async def _move(self, place: Any, category: int | None) -> None:
+        self._places[place.id] = await place.edit(category=category and discord.Object(category))
 
-    async def _create(self, type: Any, name: str, category: int | None = None) -> int:
+    async def _create(self, name: str, category: int | None = None) -> int:
+        """Make a text channel in a category, or else a category."""
+        kind = ChannelType.text if category else ChannelType.category
         # Noted first, so that `_adopt` finds the channel if the answer never arrives.
-        await self._server.remember("making", [type, name, max(self._places, default=0)])
+        await self._server.remember("making", [kind.value, name, max(self._places, default=0)])
+        guild, overwrites = self._guild, self._server.overwrites
+        parent: Any = category and discord.Object(category)
         try:
-            made = await self._http.create_channel(
-                self._guild,
-                type,
-                name=name,
-                parent_id=category and str(category),
-                permission_overwrites=_payload(self._server.overwrites),
+            place = await (
+                guild.create_text_channel(name, category=parent, overwrites=overwrites)
+                if category
+                else guild.create_category(name, overwrites=overwrites)
             )
         except discord.HTTPException:  # an answer, so any channel of this name is someone else's
             await self._server.remember("making", None)
             raise
-        place = _place(made)
         self._places[place.id] = place
         await self._claim(place, name)
         return place.id
@@ -168,14 +168,14 @@ class Channels:
             type, name, newest = making
             for place in self._places.values():
                 # Discord tidies the hyphens in a channel's name.
-                alike = place.type == type and place.name.replace("-", "") == name.replace("-", "")
-                admitted = {overwrite.id for overwrite in place.permission_overwrites}
-                if place.id > newest and alike and self._server.bot in admitted:
+                alike = place.name.replace("-", "") == name.replace("-", "")
+                ours = place.id > newest and self._server.bot in _by_id(place.overwrites)
+                if ours and alike and place.type.value == type:
                     await self._claim(place, name)
                     return
 
-    async def _claim(self, place: Place, name: str) -> None:
-        if place.type == CATEGORY:
+    async def _claim(self, place: Any, name: str) -> None:
+        if place.type is ChannelType.category:
             await self._set_category(name, place.id)
         else:
             layout = await to_thread(self._server.team.layout)
@@ -188,33 +188,21 @@ class Channels:
 
     async def _delete_if_empty(self, title: str) -> None:
         id = self._categories[title]
-        if any(place.parent_id == id for place in self._places.values()):
+        if any(place.category_id == id for place in self._places.values()):
             return
         # Moves can take minutes, in which someone may have put a channel of their own here.
-        places, guild = await self._list(), self._server.client.get_guild(self._guild)
+        places, guild = await self._list(), self._server.client.get_guild(self._guild.id)
         is_whole = guild and not guild.unavailable  # or hidden channels are missing from the list
-        if is_whole and all(place.parent_id != id for place in places.values()):
-            await self._http.delete_channel(id)
+        if is_whole and all(place.category_id != id for place in places.values()):
+            await (await self._server.channel(id)).delete()
             await self._set_category(title, None)
 
     async def _order(self, plan: Categories, ids: dict[str, int]) -> None:
         rows = [[self._categories.get(title) for title in plan]]
         rows += [[ids.get(name) for name in names] for names in plan.values()]
-        changes: list[Any] = []
-        for row in rows:
-            places = [self._places[id] for id in row if id in self._places]
-            moved = placement.positions(places).items()
-            changes += [{"id": str(id), "position": position} for id, position in moved]
-        if changes:
-            await self._http.bulk_channel_update(self._guild, changes)
+        places = [[self._places[id] for id in row if id in self._places] for row in rows]
+        await reorder(self._server.client, self._guild.id, places)
 
 
-def _place(payload: object) -> Place:
-    return msgspec.convert(payload, Place, strict=False)
-
-
-def _payload(overwrites: frozenset[Overwrite]) -> list[dict[str, object]]:
-    return [
-        {"id": str(one.id), "type": one.type, "allow": str(one.allow), "deny": str(one.deny)}
-        for one in overwrites
-    ]
+def _by_id(overwrites: Overwrites) -> Overwrites:
+    return {target.id: overwrite for target, overwrite in overwrites.items()}

@@ -1,14 +1,18 @@
 """discord.py's client as the team needs it, and words for the ways in which a request fails."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
 
 import aiohttp
 import discord
 
 from amp_cli.protocol.text import one_line
+from amp_cli.team.discord.placement import positions
 
 UNKNOWN_CHANNEL, UNKNOWN_WEBHOOK, TWO_FACTOR_REQUIRED = 10003, 10015, 60003
 _BLOCKED = (200000, 240000)  # by AutoMod, and by the filter for harmful links
+_BULK_ROUTE = "bulk_channel_update"
 
 FAILURES = (discord.HTTPException, aiohttp.ClientError, OSError)
 """All that a request raises when Discord or the network is at fault."""
@@ -18,7 +22,7 @@ class InDoubt(aiohttp.ClientError):
     """A request to make something failed, and may still have taken effect."""
 
 
-class Client(discord.Client):
+class DiscordClient(discord.Client):
     """Never pings anyone, and never sends a POST again unless Discord has rate-limited it."""
 
     def __init__(self) -> None:
@@ -33,11 +37,23 @@ class Client(discord.Client):
             max_messages=None,
             http_trace=hooks,
         )
-        self.listener: Callable[..., None] = lambda event, *details: None
 
-    def dispatch(self, event: str, /, *details: object, **named: object) -> None:
-        """Tell the listener at once, so that it sees events in the gateway's order."""
-        self.listener(event, *details)
+
+async def reorder(client: discord.Client, guild: int, rows: Sequence[Sequence[Any]]) -> None:
+    """Put each row of channels in order.
+
+    This is amp's one use of discord.py's internals. It takes 1 request, where the public way
+    takes one for each channel: 49 for a full category.
+    """
+    moved = {id: position for row in rows for id, position in positions(row).items()}
+    bulk: Any = getattr(getattr(client, "http", None), _BULK_ROUTE, None)
+    if moved and bulk:
+        await bulk(guild, [{"id": id, "position": at} for id, at in moved.items()])
+        return
+    for row in filter(positions, rows):
+        for earlier, later in pairwise(row):
+            cached: Any = client.get_channel(later.id)  # `move` counts from what is cached
+            await cached.move(after=earlier)
 
 
 async def _doubt_answer(_: object, __: object, request: aiohttp.TraceRequestEndParams) -> None:

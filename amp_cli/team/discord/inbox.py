@@ -13,13 +13,12 @@ from functools import partial
 import discord
 
 from amp_cli.errors import ConfigError, Refused
-from amp_cli.team.attachments import text_of
 from amp_cli.team.discord import reading
-from amp_cli.team.discord.chores import Chores
+from amp_cli.team.discord.retrying import Retrier
 from amp_cli.team.discord.server import Server
-from amp_cli.team.model import Attachment, Channel, Person, Tier
+from amp_cli.team.model import Attachment, Person, TeamChannel, Tier
 from amp_cli.team.rules import MAX_ATTACHED_CHARS, MAX_ATTACHMENTS, quoted
-from amp_cli.workdir.textfile import decode_file
+from amp_cli.workdir.textfile import NotText, decode_file, plain_newlines
 
 MAX_CATCH_UPS = 4  # at a time, so that a large team keeps near the 50 requests a second allowed
 
@@ -37,15 +36,15 @@ _NOTE_ROOM_CHARS = MAX_ATTACHMENTS * len(_TOO_LONG)
 class Inbox:
     """The messages written in the team's active channels."""
 
-    def __init__(self, server: Server, chores: Chores) -> None:
-        self._server, self._chores = server, chores
-        self._channels: dict[int, Channel] = {}
+    def __init__(self, server: Server, retrier: Retrier) -> None:
+        self._server, self._retrier = server, retrier
+        self._channels: dict[int, TeamChannel] = {}
         self._arrived: defaultdict[int, list[discord.Message]] = defaultdict(list)
         self._caught_up: set[int] = set()
         self._ignored: set[int] = set()
         self._catching_up = Semaphore(MAX_CATCH_UPS)
 
-    def follow(self, channels: Iterable[Channel]) -> None:
+    def follow(self, channels: Iterable[TeamChannel]) -> None:
         """Listen to these channels from now on."""
         known = self._channels
         self._channels = {int(c.outside_id): c for c in channels if c.outside_id and not c.archived}
@@ -75,7 +74,7 @@ class Inbox:
 
     def _start(self, id: int) -> None:
         name = self._channels[id].name
-        self._chores.ask(f"read #{name}", partial(self._drain, name))
+        self._retrier.ask(f"read #{name}", partial(self._drain, name))
 
     async def _drain(self, name: str) -> None:
         # Looked up anew on each run, since the entry channel's id changes when it is made again.
@@ -108,7 +107,7 @@ class Inbox:
         async with self._catching_up:
             return [message async for message in since]
 
-    async def _hand_over(self, message: discord.Message, channel: Channel) -> None:
+    async def _hand_over(self, message: discord.Message, channel: TeamChannel) -> None:
         server, author = self._server, message.author
         tier = await self._tier(author.id)
         if tier is None:
@@ -136,7 +135,7 @@ class Inbox:
                 roles = [role.id for role in member.roles]
         return people.tier(user, roles)
 
-    def _replied_to(self, message: discord.Message, group: Channel) -> str | None:
+    def _replied_to(self, message: discord.Message, group: TeamChannel) -> str | None:
         post = message.reference and message.reference.resolved
         if isinstance(post, discord.Message) and post.webhook_id:
             for agent in self._channels.values():
@@ -168,7 +167,9 @@ async def _text(file: discord.Attachment) -> str | None:
     if file.size > MAX_ATTACHED_CHARS * _MAX_BYTES_PER_CHAR:
         return _TOO_LONG
     try:
-        return text_of(partial(decode_file, await file.read(), file.filename))
+        return plain_newlines(decode_file(await file.read(), file.filename))
+    except NotText:
+        return None
     except (discord.NotFound, discord.Forbidden):
         return _LOST
     except ConfigError as error:

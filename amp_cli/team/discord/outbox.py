@@ -1,31 +1,31 @@
 """Posting the team's messages, each once and in order, under their authors' names.
 
-A channel and its threads share a lane, which saves its place after every post. A webhook post
-carries no key that would make a repeat harmless. So after a start or a failure the lane looks
+A channel and its threads share a queue, which saves its place after every post. A webhook post
+carries no key that would make a repeat harmless. So after a start or a failure the queue looks
 first: a post of ours that is newer than the saved one is the post whose answer was lost.
 """
 
 from asyncio import to_thread
 from collections import deque
-from typing import Final
+from typing import Final, cast
 
 import discord
 
-from amp_cli.team.discord.chores import Chores
 from amp_cli.team.discord.client import UNKNOWN_WEBHOOK, is_about_content, is_refusal, reason
+from amp_cli.team.discord.retrying import Retrier
 from amp_cli.team.discord.server import Server
 from amp_cli.team.discord.splitting import split
-from amp_cli.team.model import AMP, Channel, Message
+from amp_cli.team.model import AMP, TeamChannel, TeamMessage
 
 WEEK_MINUTES: Final = 10080  # the longest that Discord leaves a quiet thread open
 
 
 class Outbox:
-    """Deals the team's feed out to the lanes."""
+    """Deals the team's feed out to the queues."""
 
-    def __init__(self, server: Server, chores: Chores, posted: int) -> None:
-        self._server, self._chores = server, chores
-        self._lanes: dict[int, _Lane] = {}
+    def __init__(self, server: Server, retrier: Retrier, posted: int) -> None:
+        self._server, self._retrier = server, retrier
+        self._queues: dict[int, _PostQueue] = {}
         self._posted = self._dealt = posted
 
     async def collect(self) -> None:
@@ -34,38 +34,38 @@ class Outbox:
         while messages := await to_thread(team.feed, self._dealt):
             for message in messages:
                 if message.outside_id is None:  # the others came from Discord
-                    lane = await self._lane(message.channel)
-                    lane.waiting.append(message)
-                    self._start(lane)
+                    queue = await self._queue(message.channel)
+                    queue.waiting.append(message)
+                    self._start(queue)
             self._dealt = messages[-1].id
-        heads = [lane.waiting[0].id - 1 for lane in self._lanes.values() if lane.waiting]
+        heads = [queue.waiting[0].id - 1 for queue in self._queues.values() if queue.waiting]
         if (posted := min(heads, default=self._dealt)) != self._posted:
             await self._server.remember("posted", posted)
             self._posted = posted
 
     def resume(self) -> None:
-        """Try again the lanes that were waiting for their channel."""
-        for lane in self._lanes.values():
-            if lane.waiting:
-                self._start(lane)
+        """Try again the queues that were waiting for their channel."""
+        for queue in self._queues.values():
+            if queue.waiting:
+                self._start(queue)
 
-    async def _lane(self, id: int) -> "_Lane":
-        if id not in self._lanes:
+    async def _queue(self, id: int) -> "_PostQueue":
+        if id not in self._queues:
             channel = await to_thread(self._server.team.channel, id)
             if channel.parent is not None:
-                return await self._lane(channel.parent)
-            self._lanes[id] = _Lane(self._server, channel)
-        return self._lanes[id]
+                return await self._queue(channel.parent)
+            self._queues[id] = _PostQueue(self._server, channel)
+        return self._queues[id]
 
-    def _start(self, lane: "_Lane") -> None:
-        self._chores.ask(f"post in #{lane.name}", lane.drain)
+    def _start(self, queue: "_PostQueue") -> None:
+        self._retrier.ask(f"post in #{queue.name}", queue.drain)
 
 
-class _Lane:
-    def __init__(self, server: Server, channel: Channel) -> None:
-        self._server, self._http, self._id = server, server.client.http, channel.id
+class _PostQueue:
+    def __init__(self, server: Server, channel: TeamChannel) -> None:
+        self._server, self._id = server, channel.id
         self.name = channel.name
-        self.waiting: deque[Message] = deque()
+        self.waiting: deque[TeamMessage] = deque()
         self._webhook: discord.Webhook | None = None
         self._in_doubt = True
         # The saved place: the message that is next, its parts that are out, and our newest post.
@@ -100,7 +100,7 @@ class _Lane:
         self._next, self._parts = message, parts
         await self._server.remember(f"lane:{self._id}", [message, parts, self._newest])
 
-    async def _deliver(self, message: Message, home: int) -> None:
+    async def _deliver(self, message: TeamMessage, home: int) -> None:
         webhook = await self._find_webhook(home)
         if message.channel == self._id:
             await self._post(webhook, message, home)
@@ -131,18 +131,12 @@ class _Lane:
     async def _find_webhook(self, home: int) -> discord.Webhook:
         """Return our webhook in this channel. Its token is never stored."""
         if not (self._webhook and self._webhook.channel_id == home):
-            ours = [
-                found
-                for found in await self._http.channel_webhooks(home)
-                if found.get("token") and found.get("user", {}).get("id") == str(self._server.bot)
-            ]
-            found = ours[0] if ours else await self._http.create_webhook(home, name=AMP)
-            client = self._server.client
-            self._webhook = discord.Webhook.partial(int(found["id"]), found["token"], client=client)
-            self._webhook.channel_id = home
-        return self._webhook
+            channel, bot = await self._server.channel(home), self._server.bot
+            ours = [w for w in await channel.webhooks() if w.token and w.user and w.user.id == bot]
+            self._webhook = ours[0] if ours else await channel.create_webhook(name=AMP)
+        return cast(discord.Webhook, self._webhook)
 
-    async def _open(self, thread: Channel, home: int) -> int:
+    async def _open(self, thread: TeamChannel, home: int) -> int:
         server, wanted = self._server, (home, self._server.bot, thread.display_name, None)
         found = [
             active.id
@@ -150,24 +144,23 @@ class _Lane:
             if (active.parent_id, active.owner_id, active.name, active.last_message_id) == wanted
         ]
         if not found:
-            made = await self._http.start_thread_without_message(
-                home,
+            made = await (await server.channel(home)).create_thread(
                 name=thread.display_name,
                 auto_archive_duration=WEEK_MINUTES,
-                type=discord.ChannelType.public_thread.value,
+                type=discord.ChannelType.public_thread,
             )
-            found = [int(made["id"])]
+            found = [made.id]
         await server.link(thread.id, found[0])
         return found[0]
 
     async def _close(self, thread: int) -> None:
         try:
-            await self._http.edit_channel(thread, archived=True)
+            await (await self._server.channel(thread)).edit(archived=True)
         except discord.HTTPException as error:
             if not is_refusal(error):  # as it is when the thread is archived already, or gone
                 raise
 
-    async def _post(self, webhook: discord.Webhook, message: Message, place: int) -> None:
+    async def _post(self, webhook: discord.Webhook, message: TeamMessage, place: int) -> None:
         files = [f"[Attachment: {name}]" for name in message.attachments]
         parts = split(self._server.redact("\n".join([message.text, *files])))
         for part in parts[self._parts :]:

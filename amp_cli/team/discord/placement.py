@@ -3,24 +3,11 @@
 from collections.abc import Mapping, Sequence
 from itertools import count
 
-import msgspec
+from discord.abc import GuildChannel
 
-from amp_cli.team.discord.access import Overwrite
 from amp_cli.team.model import Categories
 
-TEXT, CATEGORY = 0, 4
 MAX_CHANNELS_PER_CATEGORY = 50
-
-
-class Place(msgspec.Struct):
-    """A channel or category of the server."""
-
-    id: int
-    type: int
-    name: str
-    position: int = 0
-    parent_id: int | None = None
-    permission_overwrites: frozenset[Overwrite] = frozenset()
 
 
 def spread(categories: Categories, taken: Mapping[str, int]) -> Categories:
@@ -37,7 +24,7 @@ def spread(categories: Categories, taken: Mapping[str, int]) -> Categories:
     return result
 
 
-def positions(wanted: Sequence[Place]) -> dict[int, int]:
+def positions(wanted: Sequence[GuildChannel]) -> dict[int, int]:
     """Return the new positions that put these in order, using the ones they hold among them."""
     if list(wanted) == sorted(wanted, key=lambda place: (place.position, place.id)):
         return {}

@@ -6,8 +6,7 @@ import discord
 
 from amp_cli.team.discord.client import FAILURES, reason
 from amp_cli.team.discord.server import Server
-from amp_cli.team.history import ReadRequest
-from amp_cli.team.model import TeamRefused
+from amp_cli.team.model import ReadRequest, TeamRefused
 
 
 async def read(server: Server, request: ReadRequest) -> list[dict[str, Any]]:

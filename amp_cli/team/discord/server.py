@@ -9,7 +9,7 @@ import discord
 
 from amp_cli.secrets import redact
 from amp_cli.team.core import Team
-from amp_cli.team.discord.access import Overwrite, People
+from amp_cli.team.discord.access import Overwrites, People
 
 Report = Callable[[str], None]
 """Tells the person who runs the bot something."""
@@ -24,7 +24,7 @@ class Server:
     guild: discord.Guild  # as fetched at the start; discord.py's cache empties on a reconnect
     bot: int
     people: People
-    overwrites: frozenset[Overwrite]
+    overwrites: Overwrites
     report: Report
     secrets: Sequence[str] = field(repr=False)
 
@@ -39,6 +39,10 @@ class Server:
     async def link(self, channel: int, outside_id: int | None) -> None:
         """Save which Discord channel or thread stands for one of the team's."""
         await to_thread(self.team.link, channel, str(outside_id) if outside_id else None)
+
+    async def channel(self, id: int) -> Any:
+        """Return a channel or thread, from discord.py's cache if it is there."""
+        return self.client.get_channel(id) or await self.client.fetch_channel(id)
 
     def redact(self, text: str) -> str:
         """Take the workdir's secrets out of text that passes to or from Discord."""

@@ -14,42 +14,47 @@ from amp_cli import runtimes
 from amp_cli.errors import ConfigError, Unreachable
 from amp_cli.runtimes import Host, Runtime, RuntimeSpec
 from amp_cli.team.core import Team
-from amp_cli.team.discord import joining, reading
+from amp_cli.team.discord import login, reading
 from amp_cli.team.discord.access import invite_url
-from amp_cli.team.discord.channels import Channels
-from amp_cli.team.discord.chores import Chores
-from amp_cli.team.discord.client import FAILURES, Client, reason
+from amp_cli.team.discord.channels import ServerLayout
+from amp_cli.team.discord.client import FAILURES, DiscordClient, reason
 from amp_cli.team.discord.inbox import Inbox
 from amp_cli.team.discord.outage import Outage
 from amp_cli.team.discord.outbox import Outbox
+from amp_cli.team.discord.retrying import Retrier
 from amp_cli.team.discord.server import Report, Server
-from amp_cli.team.history import SURFACE_TIMEOUT_SECONDS, ReadRequest
-from amp_cli.team.model import COORDINATOR, Layout, TeamRefused
+from amp_cli.team.history import SURFACE_TIMEOUT_SECONDS
+from amp_cli.team.model import COORDINATOR, Layout, ReadRequest, TeamRefused
 from amp_cli.team.rules import quoted
 from amp_cli.team.runner import Runner
 
 LOOK_SECONDS = 1.0
 TYPING_SECONDS = 8.0  # Discord shows it for 10
 _BAD_TOKEN = 4004  # the gateway's close code
+_EVENTS = (
+    *("message", "connect", "disconnect", "resumed", "socket_event_type", "guild_channel_update"),
+    *("guild_available", "guild_unavailable", "guild_join", "guild_remove"),
+)
 
 Load = Callable[[RuntimeSpec, Host], Runtime]
 
 
 async def serve(
-    team: Team, options: joining.Options, report: Report, load: Load = runtimes.load
+    team: Team, options: login.DiscordOptions, report: Report, load: Load = runtimes.load
 ) -> None:
     """Run the team on Discord until cancelled."""
     with _explained():
-        async with Client() as client:
-            server = await joining.join(client, team, options, report)
+        async with DiscordClient() as client:
+            server = await login.join(client, team, options, report)
             async with asyncio.TaskGroup() as tasks:
                 surface = Surface(server, tasks)
-                client.listener = surface.hear
+                for event in _EVENTS:
+                    setattr(client, f"on_{event}", partial(surface.hear, event))
                 tasks.create_task(_stay_connected(client))
                 try:
                     await surface.run(load)
                 finally:
-                    client.listener = lambda *event: None
+                    surface.ended = True
 
 
 @contextmanager
@@ -62,7 +67,7 @@ def _explained() -> Iterator[None]:
     except discord.PrivilegedIntentsRequired as error:
         raise ConfigError(
             "The bot may not read what people write: its Message Content intent is off.",
-            hint=f"Open your application at {joining.PORTAL}, choose Bot, "
+            hint=f"Open your application at {login.PORTAL}, choose Bot, "
             "and turn on Message Content Intent.",
         ) from error
     except (discord.LoginFailure, discord.ConnectionClosed) as error:
@@ -71,7 +76,7 @@ def _explained() -> Iterator[None]:
                 f"Discord closed the connection with code {error.code}.", hint="Start it again."
             ) from error
         raise ConfigError(
-            f"Discord does not accept {joining.TOKEN_VARIABLE}.", hint=joining.TOKEN_HINT
+            f"Discord does not accept {login.TOKEN_VARIABLE}.", hint=login.TOKEN_HINT
         ) from error
     except FAILURES as error:
         raise Unreachable(
@@ -79,7 +84,7 @@ def _explained() -> Iterator[None]:
         ) from error
 
 
-async def _stay_connected(client: Client) -> None:
+async def _stay_connected(client: DiscordClient) -> None:
     try:
         await client.connect()
     except AttributeError as error:
@@ -94,21 +99,23 @@ class Surface:
     def __init__(self, server: Server, tasks: asyncio.TaskGroup) -> None:
         self._server, self._loop = server, asyncio.get_running_loop()
         self._invite = invite_url(server.client.application_id or 0)
-        self._chores = Chores(tasks, server.report, self._invite)
-        self._channels, self._inbox = Channels(server), Inbox(server, self._chores)
+        self._retrier = Retrier(tasks, server.report, self._invite)
+        self._channels, self._inbox = ServerLayout(server), Inbox(server, self._retrier)
         self._available, self._changed = asyncio.Event(), asyncio.Event()
         self._layout = Layout({}, {}, ())
         self._entry: str | None = None
         self._typing: dict[str, float] = {}
-        self._removed = False
+        self._removed = self.ended = False
         self._outage = Outage(server.report)
         self._outage.begin()  # the first connection can keep us waiting too
 
-    def hear(self, event: str, *details: Any) -> None:
+    async def hear(self, event: str, *details: Any) -> None:
         """Take one of discord.py's events."""
         here = self._server.guild.id
         known = self._server.client.get_guild(here)
         match event, details:
+            case _ if self.ended:
+                pass
             case "message", [message]:
                 self._inbox.arrive(message)
             case "connect" | "guild_remove", _ if known is None:
@@ -143,7 +150,7 @@ class Surface:
         stack.enter_context(runner)
         try:
             await self._move_in(earlier)
-            outbox = Outbox(server, self._chores, await server.recall("posted"))
+            outbox = Outbox(server, self._retrier, await server.recall("posted"))
             while not self._removed:
                 self._changed.clear()
                 runner.check()
@@ -184,11 +191,11 @@ class Surface:
         busy = {one.channel.outside_id for one in composing}
         self._typing = {id: shown.get(id, now) for id in busy if id}
         for id in self._typing.keys() - shown.keys():
-            self._chores.ask(f"type in {id}", partial(self._type, id))
+            self._retrier.ask(f"type in {id}", partial(self._type, id))
 
     def _arrange(self) -> None:
         if self._layout.channels:  # until then, this process is not yet the team's one surface
-            self._chores.ask("update the server's channels", self._reconcile)
+            self._retrier.ask("update the server's channels", self._reconcile)
 
     async def _reconcile(self) -> None:
         server = self._server
@@ -203,7 +210,7 @@ class Surface:
 
     async def _type(self, channel: str) -> None:
         with suppress(*FAILURES):
-            await self._server.client.http.send_typing(channel)
+            await self._server.client.get_partial_messageable(int(channel)).typing()
 
     def _wake(self) -> None:
         self._loop.call_soon_threadsafe(self._changed.set)

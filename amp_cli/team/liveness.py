@@ -27,7 +27,7 @@ def _remove(lock: "BaseFileLock") -> None:
         Path(lock.lock_file).unlink()
 
 
-class Presence:
+class RunnerLock:
     """The proof that one runner is alive."""
 
     def __init__(self, team_file: Path) -> None:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from amp_cli.protocol.transcript import Message as Line
+from amp_cli.protocol.transcript import Message
 from amp_cli.runtimes.base import Turn
 from amp_cli.runtimes.prompt import MAX_TRANSCRIPT_CHARS
-from amp_cli.team import effects, rules
-from amp_cli.team.model import COORDINATOR, OWNER, Channel, Job, Message
-from amp_cli.team.store import Store
+from amp_cli.team import rules
+from amp_cli.team.model import COORDINATOR, OWNER, Job, TeamChannel, TeamMessage
+from amp_cli.team.store import TeamStore
 
 MAX_HISTORY_MESSAGES = 100
 MAX_GROUP_MESSAGES = 40
@@ -48,7 +48,7 @@ _CAUSES = {
 }
 
 
-def brief(store: Store, job: Job) -> Turn:
+def turn_for(store: TeamStore, job: Job) -> Turn:
     """Return the turn for a job, without its tools."""
     channel, trigger = store.channel(job.channel), store.message(job.message)
     chain = store.chain(job.chain)
@@ -61,13 +61,13 @@ def brief(store: Store, job: Job) -> Turn:
         newest_first = _group_history(store, channel, trigger, opens=chain.group_turns == 0)
     else:
         setting = _OWN_CHANNEL
-        newest_first = _own_history(store, job.agent, trigger)
+        newest_first = [trigger, *store.heard(job.agent, MAX_HISTORY_MESSAGES - 1)]
         if chain.hand_offs >= rules.MAX_HAND_OFFS:
             notes.append(
                 "No more messages can pass between agents until a human speaks. "
                 "If work remains, say what was done and ask whether to continue."
             )
-    if made := effects.already_made(store, job):
+    if made := [f"{effect.tool} {effect.arguments[:300]}" for effect in store.effects(job)]:
         notes.append(
             "This turn was cut short and is starting again. These calls of yours took effect, "
             "so do not repeat them:\n" + "\n".join(made)
@@ -83,26 +83,18 @@ def brief(store: Store, job: Job) -> Turn:
     )
 
 
-def _own_history(store: Store, agent: str, trigger: Message) -> Iterable[Message]:
-    yield trigger
-    yield from store.heard(agent, MAX_HISTORY_MESSAGES - 1)
-
-
 def _group_history(
-    store: Store, group: Channel, trigger: Message, opens: bool
-) -> Iterable[Message]:
+    store: TeamStore, group: TeamChannel, trigger: TeamMessage, opens: bool
+) -> Iterable[TeamMessage]:
     # A later human message waits for its own round, and then comes after this round's replies.
-    messages = store.messages(
-        "channel = ? AND (id <= ? OR kind != 'human') ORDER BY id DESC LIMIT ?",
-        *(group.id, trigger.id, MAX_GROUP_MESSAGES),
-    )
+    messages = store.round_history(group.id, trigger.id, MAX_GROUP_MESSAGES)
     if opens:
         messages = [trigger, *(message for message in messages if message.id != trigger.id)]
     return messages[:MAX_GROUP_MESSAGES]
 
 
-def _lines(store: Store, job: Job, newest_first: Iterable[Message]) -> list[Line]:
-    lines: list[Line] = []
+def _lines(store: TeamStore, job: Job, newest_first: Iterable[TeamMessage]) -> list[Message]:
+    lines: list[Message] = []
     room = MAX_TRANSCRIPT_CHARS
     for message in newest_first:
         mine, body = message.author.name == job.agent, message.text
@@ -115,7 +107,7 @@ def _lines(store: Store, job: Job, newest_first: Iterable[Message]) -> list[Line
             # One long message must not push out all that came before it.
             body = f"{body[: room // 2]}\n[cut for length]"
         room -= len(body)
-        lines.append(Line(message.id, message.author.name, mine, body))
+        lines.append(Message(message.id, message.author.name, mine, body))
         if room < _MIN_ROOM_CHARS:
             break
     return lines[::-1]

@@ -27,7 +27,7 @@ _ID_HINT = "To copy an id, turn on Developer Mode in Discord's settings and righ
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class DiscordOptions:
     """The command line, as typed."""
 
     server: str | None = None
@@ -37,7 +37,9 @@ class Options:
     public: bool = False
 
 
-async def join(client: discord.Client, team: Team, options: Options, report: Report) -> Server:
+async def join(
+    client: discord.Client, team: Team, options: DiscordOptions, report: Report
+) -> Server:
     """Log in and check that the team can run. Nothing is changed, here or on Discord."""
     workdir = read_workdir(team.workdir)
     token = _token(workdir.settings)
@@ -74,7 +76,7 @@ async def join(client: discord.Client, team: Team, options: Options, report: Rep
         guild=guild,
         bot=bot.id,
         people=people,
-        overwrites=access.overwrites(people, bot.id, guild.id, public=options.public),
+        overwrites=access.overwrites(people, bot.id, guild, public=options.public),
         report=report,
         secrets=[token, *workdir.secrets.values()],
     )
@@ -113,7 +115,7 @@ async def _guild(
 
 
 async def _people(
-    guild: discord.Guild, owner: discord.Member, options: Options
+    guild: discord.Guild, owner: discord.Member, options: DiscordOptions
 ) -> tuple[access.People, list[str]]:
     users, roles, named = {}, {}, {}
     for tier, entries in ((Tier.MEMBER, options.members), (Tier.ADMIN, options.admins)):

@@ -15,7 +15,7 @@ MAX_RETRY_SECONDS = 60.0  # Discord bans an address that keeps sending refused r
 Work = Callable[[], Awaitable[None]]
 
 
-class Chores:
+class Retrier:
     """Runs one piece of work at a time under each name, so a stuck channel holds up no other."""
 
     def __init__(self, tasks: asyncio.TaskGroup, report: Report, invite: str) -> None:
