@@ -89,7 +89,7 @@ class TeamConsole:
                 self._team.say(self._channel, line, attachments=self._files)
                 self._files = []
         except AmpError as error:
-            self._screen.note(f"\n{error.message}\n{error.hint}")
+            self._screen.note(f"\n{error.message}\n{error.cli_hint or error.hint}")
 
     def _command(self, command: str, rest: str) -> None:
         call, screen = self._team.call, self._screen

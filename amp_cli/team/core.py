@@ -52,7 +52,11 @@ class Team:
     def __init__(self, workdir: Path, clock: Clock | None = None) -> None:
         self.workdir = workdir.absolute()
         path = self.workdir / STATE_FOLDER / TEAM_FILE
-        missing = ConfigError(f"There is no team in {self.workdir}.", hint="Run `amp team init`.")
+        missing = ConfigError(
+            f"There is no team in {self.workdir}.",
+            hint="Make one.",
+            cli_hint="Run `amp team init`.",
+        )
         if not path.exists():
             raise missing
         self.store = TeamStore(path, clock or Clock())
@@ -84,8 +88,8 @@ class Team:
                 if store.find(COORDINATOR):
                     raise ConfigError(
                         f"There is already a team in {workdir.absolute()}.",
-                        hint="Talk to it with `amp team run`, or change an agent with "
-                        "`amp team tool agent_update`.",
+                        hint="Use that one.",
+                        cli_hint="Talk to it with `amp team run`.",
                     )
                 add_channel(store, "agent", COORDINATOR, "Coordinator")
                 store.set_up(COORDINATOR, prompt, runtime)
@@ -179,7 +183,7 @@ class Team:
             if name not in (None, job.agent):
                 raise TeamRefused(
                     f"You are '{job.agent}', and cannot act as {rules.quoted(name or '')}.",
-                    hint="Leave out --as.",
+                    cli_hint="Leave out --as.",
                 )
             name, person = job.agent, store.chain(job.chain).person
         agent = None if name is None else rules.active(name, store.find(name), "agent")
@@ -205,7 +209,7 @@ class Team:
         if self.process_caller().token is not None:
             raise TeamRefused(
                 "Only the owner can do this, and this command comes from an agent's turn.",
-                hint="To reach another agent, use `amp team tool message_agent`.",
+                hint="To reach another agent, use the tool message_agent.",
             )
 
     def layout(self) -> Layout:

@@ -38,7 +38,8 @@ def read(
     if channel is None:
         raise TeamRefused(
             f"There is no channel or thread {quoted(reference)}.",
-            hint="agent_list (`amp team list`) shows the channels.",
+            hint="agent_list shows the channels.",
+            cli_hint="`amp team list` shows the channels.",
         )
     with store.reading():
         return _read_stored(store, channel, around, limit)

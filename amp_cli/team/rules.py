@@ -35,7 +35,7 @@ MAX_ATTACHED_CHARS = 400_000
 
 # Discord refuses to post under such names, and a team must be able to move there.
 _BANNED_WORDS = ("discord", "clyde")
-_LIST_HINT = "agent_list (`amp team list`) shows the names. Display names do not work here."
+_LIST_HINT = "agent_list shows the names. Display names do not work here."
 
 
 def quoted(text: str) -> str:
@@ -158,9 +158,7 @@ def tools_for(tier: Tier, held: ToolMode) -> ToolMode:
 def check_runtime(name: str) -> None:
     """Refuse the runtime that would need a person to answer for the agent."""
     if name == "human":
-        raise TeamRefused(
-            "A team's agents cannot use the runtime 'human'.", hint="Choose another, or --exec."
-        )
+        raise TeamRefused("A team's agents cannot use the runtime 'human'.", hint="Choose another.")
 
 
 def check_agents_made(name: str, agents_made: int) -> None:
