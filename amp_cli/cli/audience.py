@@ -3,8 +3,8 @@
 from amp_cli.chat import events, loop, wording
 from amp_cli.chat.conversation import Conversation
 from amp_cli.cli.chat_printer import ChatPrinter
-from amp_cli.cli.screen import Screen
 from amp_cli.cli.signals import signals_interrupt
+from amp_cli.cli.terminal import Terminal
 from amp_cli.errors import AmpError, Interrupted, RuntimeFailed, StorageError, Unreachable
 from amp_cli.protocol.transcript import Message
 from amp_cli.runtimes import Reply
@@ -16,9 +16,9 @@ def follow(printer: ChatPrinter, chat: Conversation, *, allow_secrets: bool) -> 
     resume = f"`amp resume --chat {chat.id}` carries on."
     audience = TerminalAudience(printer, chat)
     if chat.settings.runtime != "human":
-        printer.screen = Screen(on_line=audience.take_note, hint="a private note to your agent")
+        printer.terminal = Terminal(on_line=audience.take_note, hint="a private note to your agent")
     try:
-        with signals_interrupt(), printer.screen:
+        with signals_interrupt(), printer.terminal:
             loop.run(chat, audience=audience, allow_secrets=allow_secrets)
     except KeyboardInterrupt as error:
         raise Interrupted("Stopped. The chat is saved.", hint=resume) from error
@@ -42,20 +42,20 @@ class TerminalAudience(loop.Audience):
 
     def waiting(self) -> None:
         self.printer.event(events.state(self.chat))
-        self.printer.screen.status(lambda: self._progress(self._awaited()))
+        self.printer.terminal.status(lambda: self._progress(self._awaited()))
 
     def composing(self) -> None:
         settings = self.chat.settings
         name = "Your program" if settings.command else settings.runtime
-        self.printer.screen.status(lambda: self._progress(f"{name} is composing"))
+        self.printer.terminal.status(lambda: self._progress(f"{name} is composing"))
 
     def paused(self) -> None:
         self.printer.event(events.state(self.chat))
         self.printer.say(wording.ending(self.chat.channel, self.chat.id))
-        self.printer.screen.status(lambda: "Paused. Staying until a human continues or closes")
+        self.printer.terminal.status(lambda: "Paused. Staying until a human continues or closes")
 
     def note(self, text: str) -> None:
-        self.printer.screen.note(text)
+        self.printer.terminal.note(text)
 
     def take_note(self, text: str) -> None:
         try:
@@ -71,12 +71,14 @@ class TerminalAudience(loop.Audience):
         return self._text(label, unsent.body if unsent else "")
 
     def review(self, reply: Reply) -> Reply | loop.Rejected:
-        screen = self.printer.screen
+        terminal = self.printer.terminal
         text = f"{reply.body}\n{DONE}".lstrip("\n") if reply.done else reply.body
         # Unrendered, so that the reviewer sees every character that would be sent.
-        screen.note("\nDraft, not sent yet:\n" + "\n".join(f"| {one}" for one in text.split("\n")))
+        terminal.note(
+            "\nDraft, not sent yet:\n" + "\n".join(f"| {one}" for one in text.split("\n"))
+        )
         while True:
-            answer = screen.ask("Send it? [a]pprove, [e]dit or [r]eject")
+            answer = terminal.ask("Send it? [a]pprove, [e]dit or [r]eject")
             match answer.strip().lower():
                 case "a" | "approve" | "y" | "yes":
                     return reply
@@ -84,12 +86,12 @@ class TerminalAudience(loop.Audience):
                     edited = self._text("Edit, then Enter to send (Alt+Enter: new line)", text)
                     return parse_reply(edited, "You")
                 case "r" | "reject" | "n" | "no":
-                    return loop.Rejected(screen.ask("What should your agent do instead?"))
+                    return loop.Rejected(terminal.ask("What should your agent do instead?"))
                 case words if " " in words:  # a note, begun before the draft appeared
                     self.take_note(answer)
 
     def _text(self, label: str, default: str = "") -> str:
-        while not (text := self.printer.screen.ask(label, default)).strip():
+        while not (text := self.printer.terminal.ask(label, default)).strip():
             pass
         return text
 

@@ -98,7 +98,7 @@ def joinchat(
     from amp_cli.chat.store import Settings
     from amp_cli.cli import inputs
     from amp_cli.cli.chat_printer import ChatPrinter
-    from amp_cli.cli.screen import regain_keyboard
+    from amp_cli.cli.terminal import regain_keyboard
 
     invite = inputs.invite(token or [])
     if not token and (options.review or options.runtime == "human"):

@@ -5,7 +5,7 @@ import typer
 from amp_cli.chat import events, wording
 from amp_cli.chat.conversation import Conversation, News
 from amp_cli.cli import output
-from amp_cli.cli.screen import Screen
+from amp_cli.cli.terminal import Terminal
 from amp_cli.client.retry import Patience
 from amp_cli.errors import Exit
 from amp_cli.protocol.transcript import Message, Move
@@ -16,28 +16,28 @@ class ChatPrinter:
 
     def __init__(self, as_json: bool) -> None:
         self.as_json = as_json
-        self.screen = Screen()
-        self.patience = Patience(notify=lambda text: self.screen.note(text))
+        self.terminal = Terminal()
+        self.patience = Patience(notify=lambda text: self.terminal.note(text))
 
     def event(self, event: events.Event) -> None:
         """Print an event, if JSON was asked for."""
         if self.as_json:
-            self.screen.emit(event)
+            self.terminal.emit(event)
 
     def say(self, text: str) -> None:
         """Tell a person what an event tells a program."""
         if not self.as_json:
-            self.screen.note(text)
+            self.terminal.note(text)
 
     def started(self, chat: Conversation, max_turns: int | None, ttl_seconds: int | None) -> None:
         """Print the hand-off: the only place where the token appears."""
         self.event(events.started(chat))
         if not self.as_json:
-            self.screen.result(f"#{chat.token}")
+            self.terminal.result(f"#{chat.token}")
         self.say(wording.hand_off(chat.token, chat.invite_url))
         self._where(chat)
         if notice := wording.limits_ignored(chat.channel, max_turns, ttl_seconds):
-            self.screen.note(notice)
+            self.terminal.note(notice)
 
     def joined(self, chat: Conversation) -> None:
         """Say where we are, and what the chat is for."""
@@ -112,4 +112,4 @@ class ChatPrinter:
             output.note(f"Joined {chat.seat.broker_url} as a guest, for this chat only.")
 
     def _show(self, chat: Conversation, author: str, body: str, mine: bool, detail: str) -> None:
-        self.screen.message(author, chat.channel.masked(body), mine=mine, detail=detail)
+        self.terminal.message(author, chat.channel.masked(body), mine=mine, detail=detail)

@@ -4,7 +4,7 @@ import re
 import sys
 from pathlib import Path
 
-from amp_cli.cli.screen import Screen, decode_input, has_person
+from amp_cli.cli.terminal import Terminal, decode_input, has_person
 from amp_cli.errors import TooLarge, UsageError
 from amp_cli.protocol.invite import MAX_PASTE_CHARS, holds_token
 from amp_cli.workdir.textfile import MAX_FILE_BYTES, read_text
@@ -33,8 +33,8 @@ def invite(words: list[str]) -> str:
     if words and words != ["-"]:
         return " ".join(words)
     if has_person():
-        with Screen() as screen:
-            return screen.ask("Paste the token or link (a shell drops an unquoted #token):")
+        with Terminal() as terminal:
+            return terminal.ask("Paste the token or link (a shell drops an unquoted #token):")
     data = b""
     if sys.stdin and not sys.stdin.isatty():
         # The writer may be a running `amp startchat`, which does not close the pipe.

@@ -42,8 +42,8 @@ def login(
     """
     from amp_cli.account import logins
     from amp_cli.account.operator import operator_broker
-    from amp_cli.cli.screen import has_person
     from amp_cli.cli.setup import ask, ask_secret
+    from amp_cli.cli.terminal import has_person
     from amp_cli.client.http import Link
     from amp_cli.workdir.identity import read_workdir
 

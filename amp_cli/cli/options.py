@@ -136,7 +136,7 @@ class LoopOptions:
     def _with_runtime(self, settings: "Settings") -> "Settings":
         from msgspec.structs import replace
 
-        from amp_cli.cli.screen import has_person
+        from amp_cli.cli.terminal import has_person
         from amp_cli.runtimes import choose
         from amp_cli.workdir.identity import read_workdir
 

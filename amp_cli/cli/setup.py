@@ -42,7 +42,7 @@ def init(
     """
     from amp_cli.account import registration
     from amp_cli.account.logins import allowing_http
-    from amp_cli.cli.screen import has_person
+    from amp_cli.cli.terminal import has_person
     from amp_cli.client.http import Link
     from amp_cli.protocol.text import one_line
     from amp_cli.workdir.identity import read_workdir
@@ -111,7 +111,7 @@ def ask(label: str, default: str | None = None) -> str:
 
 def ask_broker() -> str:
     """Ask for the broker's URL, if there is someone to ask."""
-    from amp_cli.cli.screen import has_person
+    from amp_cli.cli.terminal import has_person
     from amp_cli.protocol.urls import parse_broker_url
 
     if not has_person():
@@ -121,7 +121,7 @@ def ask_broker() -> str:
 
 def ask_secret(label: str) -> str:
     """Read a secret from a hidden prompt, or from stdin. An argument would show in `ps`."""
-    from amp_cli.cli.screen import decode_input
+    from amp_cli.cli.terminal import decode_input
 
     if sys.stdin is None:
         return ""

@@ -187,7 +187,7 @@ def read(
     amp team read coordinator --limit 5
     """
     from amp_cli.cli import team_input, team_view
-    from amp_cli.cli.screen import Screen
+    from amp_cli.cli.terminal import Terminal
     from amp_cli.team.core import Team
 
     with Team.here() as here:
@@ -196,7 +196,7 @@ def read(
     if as_json:
         output.emit(result)
     else:
-        team_view.show_history(Screen(), result)
+        team_view.show_history(Terminal(), result)
 
 
 @team.command()

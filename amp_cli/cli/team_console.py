@@ -5,7 +5,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 
 from amp_cli.cli import team_input, team_view
-from amp_cli.cli.screen import Screen, has_person
+from amp_cli.cli.terminal import Terminal, has_person
 from amp_cli.errors import AmpError, UsageError
 from amp_cli.team import rules
 from amp_cli.team.core import Team
@@ -31,8 +31,8 @@ class TeamConsole:
     def __init__(self, team: Team, *, as_json: bool) -> None:
         self._team, self._as_json = team, as_json
         self._events: SimpleQueue[str | None] = SimpleQueue()  # a typed line, or "look again"
-        self._screen = Screen(on_line=self.take_line, hint="a message, #name or /help")
-        self._feed = team_view.MessagePrinter(team, self._screen, team.cursor(), as_json=as_json)
+        self._terminal = Terminal(on_line=self.take_line, hint="a message, #name or /help")
+        self._feed = team_view.MessagePrinter(team, self._terminal, team.cursor(), as_json=as_json)
         self._channel = COORDINATOR
         self._files: list[Attachment] = []
         self._tree = ""
@@ -53,8 +53,8 @@ class TeamConsole:
                 team_view.raise_failures(*runner.errors())
                 return
             if not has_person():
-                self._screen.note("Running the team. Talk to it with `amp team say`.")
-            with self._screen:
+                self._terminal.note("Running the team. Talk to it with `amp team say`.")
+            with self._terminal:
                 self._refresh()
                 while not self._quit:
                     runner.check()
@@ -65,17 +65,17 @@ class TeamConsole:
                             self._refresh()
                 self._feed.catch_up()
         if left := team_view.unfinished(self._team):
-            self._screen.note(left)
+            self._terminal.note(left)
 
     def _refresh(self) -> None:
         self._feed.catch_up()
         tree = team_view.tree(self._team.layout())
         if tree != self._tree and not self._as_json:
-            self._screen.result(f"\n{tree}")
+            self._terminal.result(f"\n{tree}")
         self._tree = tree
         busy = ", ".join(one.agent.display_name for one in self._team.composing())
-        self._screen.place(f"#{self._channel}")
-        self._screen.status((lambda: f"Working: {busy}") if busy else None)
+        self._terminal.place(f"#{self._channel}")
+        self._terminal.status((lambda: f"Working: {busy}") if busy else None)
 
     def _obey(self, line: str) -> None:
         try:
@@ -89,35 +89,35 @@ class TeamConsole:
                 self._team.say(self._channel, line, attachments=self._files)
                 self._files = []
         except AmpError as error:
-            self._screen.note(f"\n{error.message}\n{error.cli_hint or error.hint}")
+            self._terminal.note(f"\n{error.message}\n{error.cli_hint or error.hint}")
 
     def _command(self, command: str, rest: str) -> None:
-        call, screen = self._team.call, self._screen
+        call, terminal = self._team.call, self._terminal
         match command:
             case "quit" | "exit":
                 self._quit = True
             case "help":
-                screen.note(_HELP)
+                terminal.note(_HELP)
             case "stop":
-                screen.note(f"\nTurns stopped: {self._team.stop()}.")
+                terminal.note(f"\nTurns stopped: {self._team.stop()}.")
             case "list":
                 self._tree = ""
             case "read":
                 channel = team_input.channel(self._team, rest or self._channel)
-                team_view.show_history(screen, call("channel_read", {"channel": channel}).result)
+                team_view.show_history(terminal, call("channel_read", {"channel": channel}).result)
             case "schedules":
-                screen.note(f"\n{team_view.schedules(call('schedule_list', {}).result)}")
+                terminal.note(f"\n{team_view.schedules(call('schedule_list', {}).result)}")
             case "archive" if rest:
                 result = call("archive", {"name": team_input.name(rest)}).result
-                screen.note(f"\n{team_view.archived(result)}")
+                terminal.note(f"\n{team_view.archived(result)}")
                 if self._channel in result["archived"]:
                     self._channel = COORDINATOR
             case "attach" if rest:
                 path = team_input.path(rest)
-                files = [*self._files, team_input.attachment(path, screen.note)]
+                files = [*self._files, team_input.attachment(path, terminal.note)]
                 rules.check_message("", files)
                 self._files = files
-                screen.note(f"\n{path.name} goes with your next message.")
+                terminal.note(f"\n{path.name} goes with your next message.")
             case "archive" | "attach":
                 raise UsageError(f"/{command} needs a name.", hint="Write it after the command.")
             case _:

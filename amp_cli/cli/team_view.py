@@ -7,8 +7,8 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from amp_cli.cli import output
-from amp_cli.cli.screen import Screen
 from amp_cli.cli.signals import signals_interrupt
+from amp_cli.cli.terminal import Terminal
 from amp_cli.errors import Interrupted, RuntimeFailed
 from amp_cli.protocol.text import one_line
 from amp_cli.team.core import Team
@@ -61,17 +61,19 @@ def schedules(result: Mapping[str, Any]) -> str:
     return output.table(header, rows) if rows else "There are no schedules."
 
 
-def show_history(screen: Screen, result: Mapping[str, Any]) -> None:
+def show_history(terminal: Terminal, result: Mapping[str, Any]) -> None:
     """Show what `channel_read` returned."""
     for message in result["messages"]:
         time = datetime.fromisoformat(message["time"]).astimezone()
         body = _body(message["text"], message["attachments"])
-        screen.message(message["author"], body, detail=f"{time:%Y-%m-%d %H:%M}, id {message['id']}")
+        terminal.message(
+            message["author"], body, detail=f"{time:%Y-%m-%d %H:%M}, id {message['id']}"
+        )
     if not result["messages"]:
-        screen.note("There are no messages yet.")
+        terminal.note("There are no messages yet.")
     if threads := result.get("threads"):
         listed = ", ".join(f"{thread['channel']} {thread['name']}" for thread in threads)
-        screen.note(f"\nThreads, which you can read by id: {listed}")
+        terminal.note(f"\nThreads, which you can read by id: {listed}")
 
 
 def _body(text: str, attachments: Sequence[str]) -> str:
@@ -81,8 +83,8 @@ def _body(text: str, attachments: Sequence[str]) -> str:
 class MessagePrinter:
     """Shows each new message once."""
 
-    def __init__(self, team: Team, screen: Screen, cursor: int, *, as_json: bool) -> None:
-        self._team, self._screen, self._cursor, self._as_json = team, screen, cursor, as_json
+    def __init__(self, team: Team, terminal: Terminal, cursor: int, *, as_json: bool) -> None:
+        self._team, self._terminal, self._cursor, self._as_json = team, terminal, cursor, as_json
 
     def catch_up(self, chain: int | None = None) -> None:
         """Show what was posted since last time: all of it, or the replies in one chain."""
@@ -97,9 +99,9 @@ class MessagePrinter:
         if channel.kind == "thread":
             return  # a thread repeats what the target's channel has
         if self._as_json:
-            self._screen.emit({"event": "message", "channel": channel.name, **as_json(message)})
+            self._terminal.emit({"event": "message", "channel": channel.name, **as_json(message)})
         else:
-            self._screen.message(
+            self._terminal.message(
                 message.author.shown,
                 _body(message.text, message.attachments),
                 mine=message.author.kind == "human",
@@ -137,7 +139,7 @@ def unfinished(team: Team) -> str:
 
 def follow(team: Team, runner: "Runner", chain: int, cursor: int, *, as_json: bool) -> None:
     """Show a chain's messages until it ends."""
-    feed = MessagePrinter(team, Screen(), cursor, as_json=as_json)
+    feed = MessagePrinter(team, Terminal(), cursor, as_json=as_json)
     announced: set[tuple[str, str]] = set()
     if runner.adopted:
         output.note("Also finishing work that an earlier command left queued.")

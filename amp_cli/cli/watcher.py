@@ -9,7 +9,7 @@ from amp_cli.account.operator import Operator, short_id
 from amp_cli.chat import events, wording
 from amp_cli.cli import output
 from amp_cli.cli.saved_chats import LATEST_CLOSED
-from amp_cli.cli.screen import Screen, has_person
+from amp_cli.cli.terminal import Terminal, has_person
 from amp_cli.errors import AmpError, Exit
 from amp_cli.protocol.text import one_line
 from amp_cli.protocol.transcript import Message
@@ -75,21 +75,21 @@ class Watcher:
         self._channel = channel
         self._as_json = as_json
         self._patience = operator.link.patience
-        self._screen = Screen(on_line=self._obey, hint=_COMMANDS)
+        self._terminal = Terminal(on_line=self._obey, hint=_COMMANDS)
 
     def follow(self, *, stay: bool) -> None:
         """Show the channel until it closes. With nobody there to continue it, a pause ends too."""
-        self._patience.seconds, self._patience.notify = WATCH_RETRY_SECONDS, self._screen.note
+        self._patience.seconds, self._patience.notify = WATCH_RETRY_SECONDS, self._terminal.note
         channel, status = self._channel, "open"
         if self._as_json:
             output.emit({"event": "channel", **summary(channel, self._patience.clock.now())})
         else:
             detail = f"goal of chat {short_id(channel)}"
-            self._screen.message(
+            self._terminal.message(
                 channel.creator_agent, channel.initial_prompt, mine=True, detail=detail
             )
-        with self._screen:
-            self._screen.status(self._status)
+        with self._terminal:
+            self._terminal.status(self._status)
             for channel, messages in self._operator.follow(self._channel):
                 self._channel = channel
                 for message in messages:
@@ -104,18 +104,20 @@ class Watcher:
         channel = self._channel
         body = channel.masked(message.body)
         if self._as_json:
-            self._screen.emit(events.message(message) | {"body": body})
+            self._terminal.emit(events.message(message) | {"body": body})
         else:
             detail = f"turn {message.seq}/{channel.max_turns}"
-            self._screen.message(message.author, body, mine=message.mine, detail=detail)
+            self._terminal.message(message.author, body, mine=message.mine, detail=detail)
 
     def _change(self) -> None:
         channel, now = self._channel, self._patience.clock.now()
         if self._as_json:
             event = "continued" if channel.status == "open" else _STATES[channel.status]
-            self._screen.emit({"event": event, **summary(channel, now)})
+            self._terminal.emit({"event": event, **summary(channel, now)})
         else:
-            self._screen.note(wording.ending(channel, short_id(channel)) or continued(channel, now))
+            self._terminal.note(
+                wording.ending(channel, short_id(channel)) or continued(channel, now)
+            )
 
     def _status(self) -> str:
         if self._channel.status != "open":
@@ -132,9 +134,9 @@ class Watcher:
                 case "close":
                     self._channel = self._operator.close(self._channel)
                 case _:
-                    self._screen.note(_COMMANDS)
+                    self._terminal.note(_COMMANDS)
         except AmpError as error:
-            self._screen.note(f"{error.message} {error.cli_hint or error.hint}")
+            self._terminal.note(f"{error.message} {error.cli_hint or error.hint}")
 
 
 def _progress(channel: Channel, now: datetime) -> str:

@@ -32,7 +32,7 @@ def regain_keyboard() -> None:
         os.dup2(os.open("CONIN$" if sys.platform == "win32" else os.ttyname(2), os.O_RDWR), 0)
 
 
-class Screen:
+class Terminal:
     """Shows messages and notes. Inside `with`, it also keeps a status line and takes typed lines.
 
     Any thread may print. `on_line` gets each line typed while nobody is in `ask`.
