@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from amp_cli.errors import ConfigError
-from amp_cli.secrets import url_passwords as url_passwords
 from amp_cli.workdir.source import FIELDS, Source, make_source, unwrap
 
 # The variables for FIELDS: amp's own, then those of Agent Mailer's watcher.
