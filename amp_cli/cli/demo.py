@@ -28,10 +28,10 @@ def demo(runtime: RuntimeName = None, model: Model = None) -> None:
         printer.goal(chat)
         return TerminalAudience(printer, chat)
 
-    with printer.screen, played(settings, audience) as chat:
+    with printer.terminal, played(settings, audience) as chat:
         channel, result = chat.channel, chat.result()
     printer.say("\n" + (wording.closed if channel.status == "closed" else wording.paused)(channel))
     if result is None:
         raise NoResult("The agents did not agree on an hour.", hint="Try another model.")
-    printer.screen.result(f"Agreed: {result.strip()}")
+    printer.terminal.result(f"Agreed: {result.strip()}")
     printer.say(f'\nThe sample agents, to copy: {SAMPLES}\nNow try: amp startchat "your goal"')
