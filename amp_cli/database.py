@@ -68,6 +68,7 @@ def connect(path: Path, migrations: Migrations) -> sqlite3.Connection:
         )
         try:
             db.execute("PRAGMA synchronous = FULL")
+            db.execute("PRAGMA fullfsync = ON")  # on macOS, fsync stops at the disk's own cache
             if _version(db) != len(migrations):
                 _use_wal(db)
                 _migrate(db, path, migrations)

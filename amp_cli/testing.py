@@ -44,7 +44,7 @@ __all__ = [
 
 # What the bundled broker adds to the stock one, and `stock=True` takes away.
 _ADDED_ROUTES = {"guest", "notices"}
-_ADDED_PARAMETERS = {"wait", "seen_status", "seen_members", "html"}
+_ADDED_PARAMETERS = {"wait", "seen_status", "seen_members", "html", "limit"}
 _ADDED_IN = {"max_turns", "ttl_seconds", "idempotency_key", "answers_seq", "close_reason"}
 _ADDED_OUT = {"invite_url", "features", "idempotent", "guest", "last_polled_at", "read_seq"}
 _ADDED_OUT |= {"channel_id", "code", "limit"}
@@ -277,7 +277,8 @@ def _answer_as_stock(call: RoutedRequest, handle: Callable[[RoutedRequest], Resp
     with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):  # the route refuses it
         request.body = _without(_ADDED_IN, request.body)
     response = handle(call)
-    return Response(response.status, _without(_ADDED_OUT, response.body), response.headers)
+    body = b"".join([response.body, *(response.more or ())])
+    return Response(response.status, _without(_ADDED_OUT, body), response.headers)
 
 
 def _without(names: set[str], json: bytes) -> bytes:

@@ -92,8 +92,8 @@ class Accounts:
         )
         with self._db.transaction():
             self._db.lock(f"owner {owner}")
-            others = self.store.agents_of(owner)
-            if local == OPERATOR_NAME or any(other.address == address for other in others):
+            others = self.store.addresses_of(owner)
+            if local == OPERATOR_NAME or address in others:
                 raise Refused(409, "address_taken", f"The address {address} is taken")
             if len(others) >= limits.MAX_AGENTS_PER_OWNER:
                 raise Refused(
@@ -119,16 +119,14 @@ class Accounts:
         address = address_of(name, owner)
         with self._db.transaction():
             self._db.lock(f"owner {owner}")
-            for agent in self.store.agents_of(owner):
-                if agent.address != address:
-                    continue
-                if self.store.has_key(agent.id):
+            if agent_id := self.store.addresses_of(owner).get(address):
+                if self.store.has_key(agent_id):
                     raise BadAccount(
                         f"{address} already exists and has a key.",
                         hint=f"Pick another name or, to replace the key, first run "
                         f"`amp broker revoke {address}`.",
                     )
-                return self._give_key(agent.id, address, owner)
+                return self._give_key(agent_id, address, owner)
             return self.add_agent_at(address, owner)
 
     def add_agent_at(self, address: str, owner: str) -> Credentials:

@@ -26,7 +26,7 @@ class BuiltinBroker:
 
     def __init__(self, path: Path) -> None:
         self._db = Sqlite(path)
-        self._broker = Services(self._db, Clock())
+        self._broker = Services(self._db, Clock(), quota_bytes=None)
         self.transport = _SharedFileTransport(self._broker, WakeupPipes(Path(f"{path}-waiting")))
 
     def new_agent(self, address: str) -> Credentials:

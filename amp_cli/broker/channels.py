@@ -1,5 +1,6 @@
 """Channel operations. Each change locks, loads, applies a rule and saves, in one transaction."""
 
+from collections.abc import Iterator
 from uuid import uuid4
 
 from amp_cli.broker import keys, limits, rules
@@ -10,6 +11,7 @@ from amp_cli.broker.limits import Throttle
 from amp_cli.broker.notices import Notices
 from amp_cli.broker.presence import PresenceMarks
 from amp_cli.broker.records import ChannelState, KeyHolder, MessageRow, SeatState
+from amp_cli.broker.storage import Storage
 from amp_cli.broker.store import ChannelStore
 from amp_cli.clock import Clock
 from amp_cli.protocol import wire
@@ -19,13 +21,17 @@ from amp_cli.protocol.wire import Code
 class ChannelService:
     """What agents, guests and owners can do with channels."""
 
-    def __init__(self, db: Database, clock: Clock, accounts: Accounts, notices: Notices) -> None:
+    def __init__(
+        self, db: Database, clock: Clock, accounts: Accounts, notices: Notices, storage: Storage
+    ) -> None:
         self.store = ChannelStore(db)
         self.presence = PresenceMarks(db)
         self._db = db
         self._clock = clock
         self._accounts = accounts
         self._notices = notices
+        self._storage = storage
+        self._openings = Throttle(limits.NEW_CHANNELS_PER_MINUTE, "new chats", clock)
         self._guesses = Throttle(limits.WRONG_TOKENS_PER_MINUTE, "wrong tokens", clock)
 
     def now(self) -> float:
@@ -60,16 +66,19 @@ class ChannelService:
                     "Close some, or wait for their time limit",
                 )
             self.store.add(channel)
+            self._storage.channel_changed(None, channel)
+            if self._storage.quota_bytes is not None:
+                self._openings.charge(agent.owner)
         return channel
 
-    def join(self, agent: KeyHolder, token: str) -> ChannelState:
+    def join(self, agent: KeyHolder, token: str, up_to_seq: int) -> ChannelState:
         """Take the second seat, or return to one's own."""
         with self._db.transaction():
             channel = self._lock_for_newcomer(token, agent.owner or agent.agent_id)
             if agent.owner is None and not rules.seat_of(channel, agent.agent_id):
                 raise NotForGuests
             channel = self._save(channel, rules.after_join(channel, agent, self.now()))
-        self.presence.mark(channel, _member(channel, agent), self.now())
+        self.presence.mark(channel, _member(channel, agent), self.now(), up_to_seq)
         return channel
 
     def seat_guest(self, token: str, guest: wire.NewGuest, client: str) -> KeyHolder:
@@ -106,10 +115,10 @@ class ChannelService:
             self._save(channel, after)
         return answer
 
-    def poll(self, agent: KeyHolder, token: str) -> ChannelState:
-        """Return a member's channel, and note that the member is there."""
+    def poll(self, agent: KeyHolder, token: str, up_to_seq: int) -> ChannelState:
+        """Return a member's channel, and note that the member is there and reads this far."""
         channel, seat = self.as_member(agent, token)
-        self.presence.mark(channel, seat, self.now())
+        self.presence.mark(channel, seat, self.now(), up_to_seq)
         return channel
 
     def close(self, agent: KeyHolder, token: str, reason: str | None) -> ChannelState:
@@ -151,10 +160,10 @@ class ChannelService:
             raise _not_found()
         return channel
 
-    def of_owner(self, owner: str) -> list[ChannelState]:
-        """Return the channels where this owner has an agent, newest first."""
+    def of_owner(self, owner: str) -> Iterator[list[ChannelState]]:
+        """Yield the channels where this owner has an agent, newest first, in parts."""
         now = self.now()
-        return [rules.as_of(each, now) for each in self.store.of_owner(owner, limits.MAX_LISTED)]
+        return ([rules.as_of(each, now) for each in part] for part in self.store.of_owner(owner))
 
     def _find(self, token: str) -> ChannelState | None:
         channel = self.store.find(token)
@@ -175,6 +184,7 @@ class ChannelService:
             self.store.save(old, new)
             if new.status == "closed":
                 self._notices.channel_closed(new, self.now())
+            self._storage.channel_changed(old, new)
             self._db.announce(new.id)
         return new
 

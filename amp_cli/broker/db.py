@@ -18,6 +18,7 @@ Listener = Callable[[str | None], None]
 """Told the id of a channel that changed, or None when any may have. Called from any thread."""
 
 CACHE_KIB = 32 * 1024  # SQLite's own 2 MiB cannot hold the busy part of a large database
+_QUICK_REWRITE_BYTES = 200 * 10**6
 
 
 class Database(ABC):
@@ -46,6 +47,9 @@ class Database(ABC):
     def close(self) -> None:
         """Release the connections."""
 
+    def compact(self) -> None:  # noqa: B027
+        """Let go of what was deleted, if the database does not do that by itself."""
+
     def start_listening(self) -> None:  # noqa: B027
         """Have other processes' announcements reach the listeners, if the database sends them."""
 
@@ -69,6 +73,7 @@ class Sqlite(Database):
         self._announced: list[str] = []
         self._data_version = self.run("PRAGMA data_version")
         self.run(f"PRAGMA cache_size = -{CACHE_KIB}")
+        self.run("PRAGMA secure_delete = ON")  # or an erased chat could be read from the free pages
 
     def run(self, sql: str, *values: object) -> Sequence[Row]:
         with self._mutex:
@@ -112,6 +117,16 @@ class Sqlite(Database):
 
     def announce(self, channel_id: str) -> None:
         self._announced.append(channel_id)
+
+    def compact(self) -> None:
+        """Shrink the file, unless rewriting it would hold up a running broker for long."""
+        page_bytes, pages, free = (
+            self.run(f"PRAGMA {name}")[0][0]
+            for name in ("page_size", "page_count", "freelist_count")
+        )
+        if free and (pages - free) * page_bytes < _QUICK_REWRITE_BYTES:
+            self.run("VACUUM")
+        self.run("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def notice_other_processes(self) -> None:
         """Tell the listeners if another process has written to the file since the last call."""

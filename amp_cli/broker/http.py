@@ -1,7 +1,8 @@
 """Requests and answers, as both adapters hand them over and take them back."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import TypeVar
 from urllib.parse import parse_qsl
 
@@ -69,11 +70,12 @@ def _convert(value: object, shape: type[T], where: str) -> T:
 
 
 class Response(msgspec.Struct, frozen=True):
-    """One HTTP response with a JSON body."""
+    """One HTTP response. A long body goes on in `more`, where each step may read the database."""
 
     status: int
     body: bytes
     headers: tuple[tuple[str, str], ...] = ()
+    more: Iterator[bytes] | None = None
 
 
 class Hold(msgspec.Struct, frozen=True):
@@ -91,6 +93,22 @@ class Hold(msgspec.Struct, frozen=True):
 def reply(value: object, *headers: tuple[str, str], status: int = 200) -> Response:
     """Answer with this value as JSON."""
     return Response(status, msgspec.json.encode(value), headers)
+
+
+def reply_with_list(
+    value: object, parts: Iterator[Sequence[object]], count: int | None = None
+) -> Response:
+    """Answer with this value, and fill the last empty list in it from `parts` as it is sent.
+
+    So no answer is ever in memory whole. `count` items in the first part show that it is the last.
+    """
+    head, _, tail = msgspec.json.encode(value).rpartition(b"[]")
+    parts = filter(None, parts)
+    first = next(parts, ())
+    if not first or len(first) == count:
+        return Response(200, head + msgspec.json.encode(first) + tail)
+    rest = (b"," + msgspec.json.encode(part)[1:-1] for part in parts)
+    return Response(200, head + msgspec.json.encode(first)[:-1], more=chain(rest, [b"]" + tail]))
 
 
 def refuse(refusal: Refused, *headers: tuple[str, str]) -> Response:

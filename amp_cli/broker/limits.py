@@ -13,45 +13,55 @@ MAX_TTL_SECONDS = 7 * 24 * 3600
 MAX_OPEN_CHANNELS_PER_OWNER = 1000
 MAX_AGENTS_PER_OWNER = 1000
 MAX_LISTED = 2000
-MAX_RENDERED_CHARACTERS = 256 * 1024
+QUOTA_BYTES_PER_OWNER = 10 * 10**9
+
+PART_BYTES = 16 * 1024  # a longer answer is read, rendered and sent this much at a time
+MAX_CONNECTIONS = 20_000
+MAX_BUFFERED_BYTES = 32 * 1024 * 1024  # of unfinished requests and unread answers, in all
+REQUEST_SECONDS = 20.0
+SLOWEST_BYTES_PER_SECOND = 1024  # a body that arrives this fast may take longer
+# Longer than a poll interval and than a proxy's usual 60 s, so that we are not the side that
+# closes a connection just as the other reuses it.
+IDLE_SECONDS = 75
 
 MAX_WAIT_SECONDS = 60.0
-MAX_HELD_POLLS = 10_000
 MAX_HELD_POLLS_PER_CHANNEL = 16
 
+NEW_CHANNELS_PER_MINUTE = 1200
 FAILED_LOGINS_PER_MINUTE = 10
 WRONG_TOKENS_PER_MINUTE = 30
 
 MIN_PASSWORD_CHARACTERS = 8
+MAX_SESSIONS_PER_OWNER = 1000
 SESSION_SECONDS = 14 * 24 * 3600
 
 
 class Throttle:
-    """Allows each source a number of failures. All counts start again each minute."""
+    """Allows each source a number of attempts. All counts start again each minute."""
 
     def __init__(self, allowed: int, what: str, clock: Clock) -> None:
         self._allowed = allowed
         self._what = what
         self._clock = clock
-        self._failures: Counter[str] = Counter()
+        self._attempts: Counter[str] = Counter()
         self._window_ends_at = 0.0
         self._mutex = Lock()
 
     def charge(self, source: str) -> None:
-        """Count a failure, or refuse if none is left. Charging first bounds parallel attempts."""
+        """Count an attempt, or refuse if none is left. Charging first bounds parallel attempts."""
         now = self._clock.now().timestamp()
         with self._mutex:
             if now >= self._window_ends_at:
-                self._failures.clear()
+                self._attempts.clear()
                 self._window_ends_at = now + 60
-            if self._failures[source] >= self._allowed:
+            if self._attempts[source] >= self._allowed:
                 seconds = math.ceil(self._window_ends_at - now)
                 message = f"Too many {self._what}. Try again in {seconds} s"
                 raise Refused(429, "too_fast", message, seconds)
-            self._failures[source] += 1
+            self._attempts[source] += 1
 
     def refund(self, source: str) -> None:
-        """Take back a charge, because the attempt succeeded."""
+        """Take back a charge, for an attempt that should not count."""
         with self._mutex:
-            if self._failures[source]:
-                self._failures[source] -= 1
+            if self._attempts[source]:
+                self._attempts[source] -= 1

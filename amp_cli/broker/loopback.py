@@ -28,9 +28,10 @@ def listen(transport: httpx.BaseTransport) -> Iterator[str]:
             )
             try:
                 response = transport.handle_request(request)
+                response.read()
                 self.send_response_only(response.status_code)
                 for name, value in response.headers.multi_items():
-                    if name != "content-length":
+                    if name not in ("content-length", "transfer-encoding"):
                         self.send_header(name, value)
                 self.send_header("content-length", str(len(response.content)))
                 self.end_headers()

@@ -1,22 +1,15 @@
 """`body_html`: Markdown rendered so that it is safe to show, and quick whatever it holds."""
 
 import html
-from collections.abc import Sequence
+from importlib.util import find_spec
 
-from amp_cli.broker.limits import MAX_RENDERED_CHARACTERS
-
-
-def render_all(bodies: Sequence[str]) -> list[str]:
-    """Render one answer's bodies, last first. Those past the limit become preformatted text."""
-    room, rendered = MAX_RENDERED_CHARACTERS, []
-    for body in reversed(bodies):
-        room -= len(body)
-        rendered.append(_render(body) if room >= 0 else f"<pre>{html.escape(body)}</pre>\n")
-    return rendered[::-1]
+_HAS_COMRAK = find_spec("comrak") is not None  # it has no wheel for Windows on ARM
 
 
-def _render(body: str) -> str:
+def render(body: str) -> str:
     """Return HTML in which raw HTML is escaped and links that could run code are emptied."""
+    if not _HAS_COMRAK:
+        return f"<pre>{html.escape(body)}</pre>\n"
     import comrak  # amp's own client never asks for HTML, so most processes never load this
 
     extensions, output = comrak.ExtensionOptions(), comrak.RenderOptions()

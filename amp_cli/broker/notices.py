@@ -4,13 +4,13 @@ As on the stock broker, a notice is mail to the owner's `human-operator` agent, 
 the first notice on.
 """
 
+from collections.abc import Sequence
 from uuid import NAMESPACE_DNS, uuid4, uuid5
 
 from msgspec.structs import replace
 
-from amp_cli.broker import limits
 from amp_cli.broker.accounts import DOMAIN, OPERATOR_NAME, address_of
-from amp_cli.broker.db import Database
+from amp_cli.broker.db import Database, Row
 from amp_cli.broker.errors import Refused
 from amp_cli.broker.records import ChannelState, KeyHolder, Notice, StoredAgent
 from amp_cli.broker.store import AccountStore, NoticeStore
@@ -23,7 +23,7 @@ class Notices:
 
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._store = NoticeStore(db)
+        self.store = NoticeStore(db)
         self._accounts = AccountStore(db)
 
     def channel_closed(self, channel: ChannelState, now: float) -> None:
@@ -42,27 +42,23 @@ class Notices:
             self._accounts.add_agent_if_new(
                 StoredAgent(operator_id, owner, OPERATOR_NAME, address, "operator", "", "", now)
             )
-            self._store.add(Notice(str(uuid4()), owner, channel.id, subject, body, 0, now))
+            self.store.add(Notice(str(uuid4()), owner, channel.id, subject, body, 0, now))
 
-    def of_owner(self, owner: str, *, read_too: bool = True) -> list[Notice]:
-        """Return an owner's notices, newest first."""
-        return self._store.newest(owner, limits.MAX_LISTED, read_too=read_too)
-
-    def inbox(self, agent: KeyHolder, address: str, *, read_too: bool) -> list[Notice]:
-        """Return an agent's mail, newest first. Only an operator ever has any."""
+    def inbox(self, agent: KeyHolder, address: str, *, read_too: bool) -> Sequence[Row]:
+        """List an agent's mail, newest first, for `store.load`. Only an operator ever has any."""
         if address != agent.address:
             raise Refused(403, "not_yours", "That address is not this agent's")
         if agent.owner is None or address != address_of(OPERATOR_NAME, agent.owner):
             return []
-        return self.of_owner(agent.owner, read_too=read_too)
+        return self.store.newest(agent.owner, read_too=read_too)
 
     def mark(self, owner: str, notice_id: str, *, is_read: bool) -> Notice:
         """Mark one of an owner's notices as read or unread."""
         with self._db.transaction():
-            notice = self._store.find(notice_id)
+            notice = self.store.find(notice_id)
             if notice is None:
                 raise Refused(404, "unknown_notice", "Message not found")
             if notice.owner != owner:
                 raise Refused(403, "not_yours", "That message is someone else's")
-            self._store.set_read(notice_id, is_read)
+            self.store.set_read(notice_id, is_read)
         return replace(notice, is_read=is_read)

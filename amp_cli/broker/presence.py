@@ -22,10 +22,11 @@ class PresenceMarks:
         self._marks: dict[tuple[str, int], tuple[float, int]] = {}
         self._mutex = Lock()
 
-    def mark(self, channel: ChannelState, seat: SeatState, now: float) -> None:
-        """Note that this seat has been given everything in this state of the channel."""
+    def mark(self, channel: ChannelState, seat: SeatState, now: float, up_to_seq: int) -> None:
+        """Note that this seat has been given what this state of the channel has, up to a seq."""
         with self._mutex:
-            self._marks[channel.id, seat.position] = (now, channel.turn_count)
+            read_seq = max(self.of(channel, seat)[1], min(channel.turn_count, up_to_seq))
+            self._marks[channel.id, seat.position] = (now, read_seq)
 
     def of(self, channel: ChannelState, seat: SeatState) -> tuple[float | None, int]:
         """Return the time of the seat's last poll and the highest `seq` it has been given."""

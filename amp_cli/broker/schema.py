@@ -87,4 +87,20 @@ MIGRATIONS: Migrations = [
         )""",
         "CREATE INDEX notices_by_owner ON notices (owner, created_at)",
     ],
+    [
+        "ALTER TABLE owners ADD COLUMN stored_bytes BIGINT NOT NULL DEFAULT 0",
+        "ALTER TABLE channels ADD COLUMN stored_bytes BIGINT NOT NULL DEFAULT 0",
+        # As storage.py counts them. PostgreSQL would round `created_at` where SQLite cuts it.
+        """UPDATE channels SET stored_bytes = 2048 + length(prompt) + CASE status
+            WHEN 'closed' THEN 512 * turn_count + 3 * length(close_reason) + (
+                SELECT coalesce(sum(length(body)), 0) FROM messages
+                WHERE channel_id = channels.id AND opened IN (
+                    CAST(channels.created_at AS BIGINT), CAST(channels.created_at AS BIGINT) - 1))
+            ELSE 3 * 8192 + CAST(max_turns AS BIGINT) * (512 + 8192) END""",
+        """UPDATE owners SET stored_bytes = (
+            SELECT coalesce(sum(c.stored_bytes), 0)
+            FROM seats s JOIN channels c ON c.id = s.channel_id
+            WHERE s.owner = owners.username AND s.position = 0)""",
+        "CREATE INDEX notices_by_channel ON notices (channel_id)",
+    ],
 ]

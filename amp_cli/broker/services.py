@@ -6,7 +6,9 @@ from pathlib import Path
 from amp_cli.broker.accounts import Accounts
 from amp_cli.broker.channels import ChannelService
 from amp_cli.broker.db import Database, Sqlite, refuse_foreign_file
+from amp_cli.broker.limits import QUOTA_BYTES_PER_OWNER
 from amp_cli.broker.notices import Notices
+from amp_cli.broker.storage import Storage
 from amp_cli.clock import Clock
 from amp_cli.errors import ConfigError
 
@@ -16,13 +18,19 @@ _NOT_A_PATH = re.compile(r"://|^postgres(ql)?:|(^|\s)(host|dbname|user|password|
 
 
 class Services:
-    """Everything a route can call. Safe to use from any thread."""
+    """Everything a route can call. Safe to use from any thread.
 
-    def __init__(self, db: Database, clock: Clock) -> None:
+    With no quota the broker is its one user's own, and does not limit the rate of new chats either.
+    """
+
+    def __init__(
+        self, db: Database, clock: Clock, quota_bytes: int | None = QUOTA_BYTES_PER_OWNER
+    ) -> None:
         self.db = db
         self.accounts = Accounts(db, clock)
         self.notices = Notices(db)
-        self.channels = ChannelService(db, clock, self.accounts, self.notices)
+        self.storage = Storage(db, quota_bytes)
+        self.channels = ChannelService(db, clock, self.accounts, self.notices, self.storage)
 
 
 def open_database(location: str) -> Database:

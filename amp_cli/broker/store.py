@@ -1,10 +1,12 @@
 """Every query the broker makes, in one dialect for both databases. No rules live here."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
+from typing import Any
 
 from msgspec.structs import astuple
 
+from amp_cli.broker import limits
 from amp_cli.broker.db import Database, Row
 from amp_cli.broker.records import (
     ChannelState,
@@ -15,6 +17,7 @@ from amp_cli.broker.records import (
     SeatState,
     StoredAgent,
 )
+from amp_cli.errors import StorageError
 from amp_cli.protocol.wire import Posted
 
 # Columns, in the order of each record's fields.
@@ -30,6 +33,11 @@ _CHANNELS = """
            s.position, s.agent_id, s.owner, s.address, s.joined_at, s.polled_at, s.read_seq
     FROM channels c JOIN seats s ON s.channel_id = c.id"""
 _CHANNEL_BY_TOKEN = f"{_CHANNELS} WHERE c.token = ? ORDER BY s.position"
+_MESSAGES_BETWEEN = """
+    FROM messages WHERE opened = ? AND channel_id = ? AND seq > ? AND seq <= ? ORDER BY seq"""
+
+_ROW_BYTES = 256  # what a short row costs to show, so that many of them fill a part too
+_SIZES_AT_ONCE = 128
 
 
 def served_url(db: Database) -> str | None:
@@ -57,18 +65,21 @@ class ChannelStore:
         rows = self._run(_CHANNEL_BY_TOKEN, token)
         return _channel(rows) if rows else None
 
-    def of_owner(self, owner: str, limit: int) -> list[ChannelState]:
-        """Return the newest first. Past the limit, closed channels are the first left out."""
-        rows = self._run(
-            f"""{_CHANNELS} WHERE c.id IN (
-                    SELECT id FROM channels
-                    WHERE id IN (SELECT channel_id FROM seats WHERE owner = ?)
-                    ORDER BY status = 'closed', created_at DESC LIMIT ?)
-                ORDER BY c.created_at DESC, c.id, s.position""",
+    def of_owner(self, owner: str) -> Iterator[list[ChannelState]]:
+        """Yield the newest first, in parts. Past the limit, closed ones are the first left out."""
+        sizes = self._run(
+            """SELECT id, size FROM (
+                   SELECT id, created_at, length(prompt) + coalesce(length(close_reason), 0) AS size
+                   FROM channels WHERE id IN (SELECT channel_id FROM seats WHERE owner = ?)
+                   ORDER BY status = 'closed', created_at DESC LIMIT ?) AS listed
+               ORDER BY created_at DESC, id""",
             owner,
-            limit,
+            limits.MAX_LISTED,
         )
-        return [_channel(list(group)) for _, group in groupby(rows, key=lambda row: row[0])]
+        for ids in _parts(sizes):
+            order = "c.created_at DESC, c.id, s.position"
+            rows = self._run(f"{_CHANNELS} WHERE c.id IN ({_marks(ids)}) ORDER BY {order}", *ids)
+            yield [_channel(list(group)) for _, group in groupby(rows, key=lambda row: row[0])]
 
     def count_open(self, owner: str, now: float) -> int:
         sql = "SELECT count(*) FROM channels WHERE owner = ? AND status = 'open' AND expires_at > ?"
@@ -123,18 +134,25 @@ class ChannelStore:
             read_seq,
         )
 
-    def messages(self, channel: ChannelState, since_seq: int) -> list[MessageRow]:
-        """Return the messages above `since_seq`, and none newer than this state of the channel."""
-        if since_seq >= channel.turn_count:
-            return []
-        rows = self._run(
-            """SELECT seq, position, body, created_at FROM messages
-               WHERE opened = ? AND channel_id = ? AND seq > ? AND seq <= ? ORDER BY seq""",
-            *_key(channel),
-            since_seq,
-            channel.turn_count,
-        )
-        return [MessageRow(seq, position, body.decode(), at) for seq, position, body, at in rows]
+    def messages(self, channel: ChannelState, after: int, last: int) -> Iterator[list[MessageRow]]:
+        """Yield the messages above seq `after` and up to `last`, in parts."""
+        while after < last:
+            ends = [last]
+            if last - after > 2:
+                sql = f"SELECT seq, length(body) {_MESSAGES_BETWEEN}"
+                ahead = min(last, after + _SIZES_AT_ONCE)
+                ends = [seqs[-1] for seqs in _parts(self._run(sql, *_key(channel), after, ahead))]
+            for end in ends or [last]:
+                sql = f"SELECT seq, position, body, created_at {_MESSAGES_BETWEEN}"
+                rows = self._run(sql, *_key(channel), after, end)
+                if len(rows) != end - after:
+                    raise StorageError("A chat was erased while it was being read.")
+                yield [MessageRow(seq, seat, body.decode(), at) for seq, seat, body, at in rows]
+                after = end
+
+    def message_bytes(self, channel: ChannelState) -> int:
+        sql = "SELECT sum(length(body)) FROM messages WHERE opened = ? AND channel_id = ?"
+        return int(self._run(sql, *_key(channel))[0][0] or 0)
 
     def add_message(
         self, channel: ChannelState, turn: MessageRow, key: str | None, answer: Posted
@@ -163,6 +181,48 @@ class ChannelStore:
         ):
             return Posted(seq=seq, status=status, turn_count=seq, max_turns=max_turns)
         return None
+
+    def add_stored_bytes(self, channel: ChannelState, size_bytes: int) -> int:
+        """Add to a chat's total and to its owner's, and return the owner's."""
+        more = "SET stored_bytes = stored_bytes + ?"
+        self._run(f"UPDATE channels {more} WHERE id = ?", size_bytes, channel.id)
+        sql = f"UPDATE owners {more} WHERE username = ? RETURNING stored_bytes"
+        return int(self._run(sql, size_bytes, channel.seats[0].owner)[0][0])
+
+    def ended_before(self, moment: float, *, paused_too: bool) -> list[str]:
+        """Return the tokens of chats that were closed by then, or else ran out of time by then."""
+        ended = "coalesce(closed_at, expires_at)" if paused_too else "closed_at"
+        rows = self._run(f"SELECT token FROM channels WHERE {ended} < ? ORDER BY token", moment)
+        return [token for (token,) in rows]
+
+    def erase(self, channel: ChannelState) -> int:
+        """Delete a chat and all that exists only for it. Return the bytes that it was charged."""
+        size_bytes = self._run("SELECT stored_bytes FROM channels WHERE id = ?", channel.id)[0][0]
+        self.add_stored_bytes(channel, -size_bytes)
+        self._run("DELETE FROM messages WHERE opened = ? AND channel_id = ?", *_key(channel))
+        self._run("DELETE FROM notices WHERE channel_id = ?", channel.id)
+        self._run("DELETE FROM seats WHERE channel_id = ?", channel.id)
+        self._run("DELETE FROM channels WHERE id = ?", channel.id)
+        guest = "DELETE FROM agents WHERE id = ? AND owner IS NULL AND role = 'guest'"
+        self._run(guest, channel.seats[-1].agent_id)
+        return int(size_bytes)
+
+
+def _parts(sizes: Sequence[Row]) -> Iterator[list[Any]]:
+    """Group the keys of (key, size) rows, so that each group is quick to load and show."""
+    keys, total = [], 0
+    for key, size_bytes in sizes:
+        keys.append(key)
+        total += size_bytes + _ROW_BYTES
+        if total >= limits.PART_BYTES:
+            yield keys
+            keys, total = [], 0
+    if keys:
+        yield keys
+
+
+def _marks(values: Sequence[object]) -> str:
+    return ", ".join("?" * len(values))
 
 
 def _key(channel: ChannelState) -> tuple[int, str]:
@@ -211,7 +271,16 @@ class AccountStore:
         self._run("DELETE FROM sessions WHERE token_hash = ?", token_hash)
 
     def drop_sessions(self, owner: str, expiring_before: float) -> None:
-        self._run("DELETE FROM sessions WHERE owner = ? AND expires_at < ?", owner, expiring_before)
+        """Drop those that expire before this time, and the oldest past the limit."""
+        self._run(
+            """DELETE FROM sessions WHERE owner = ? AND (expires_at < ? OR token_hash NOT IN (
+                   SELECT token_hash FROM sessions WHERE owner = ?
+                   ORDER BY expires_at DESC LIMIT ?))""",
+            owner,
+            expiring_before,
+            owner,
+            limits.MAX_SESSIONS_PER_OWNER - 1,
+        )
 
     def caller(self, key_hash: str) -> KeyHolder | None:
         rows = self._run("SELECT id, owner, address FROM agents WHERE key_hash = ?", key_hash)
@@ -221,9 +290,21 @@ class AccountStore:
         rows = self._run(f"SELECT {_AGENT} FROM agents WHERE id = ?", agent_id)
         return StoredAgent(*rows[0]) if rows else None
 
-    def agents_of(self, owner: str) -> list[StoredAgent]:
-        sql = f"SELECT {_AGENT} FROM agents WHERE owner = ? ORDER BY created_at, address"
-        return [StoredAgent(*row) for row in self._run(sql, owner)]
+    def addresses_of(self, owner: str) -> dict[str, str]:
+        """Return the id of each of an owner's agents, by address."""
+        return dict(self._run("SELECT address, id FROM agents WHERE owner = ?", owner))
+
+    def agents_of(self, owner: str) -> Iterator[list[StoredAgent]]:
+        """Yield the oldest first, in parts."""
+        order = "ORDER BY created_at, address"
+        size = "length(description) + length(system_prompt)"
+        for ids in _parts(
+            self._run(f"SELECT id, {size} FROM agents WHERE owner = ? {order}", owner)
+        ):
+            rows = self._run(
+                f"SELECT {_AGENT} FROM agents WHERE id IN ({_marks(ids)}) {order}", *ids
+            )
+            yield [StoredAgent(*row) for row in rows]
 
     def all_agents(self) -> list[tuple[StoredAgent, bool]]:
         """Return every agent, with whether it has a key."""
@@ -254,15 +335,21 @@ class NoticeStore:
         rows = self._run(f"SELECT {_NOTICE} FROM notices WHERE id = ?", notice_id)
         return Notice(*rows[0]) if rows else None
 
-    def newest(self, owner: str, limit: int, *, read_too: bool) -> list[Notice]:
-        rows = self._run(
-            f"""SELECT {_NOTICE} FROM notices WHERE owner = ? AND is_read <= ?
-                ORDER BY created_at DESC, id LIMIT ?""",
+    def newest(self, owner: str, *, read_too: bool) -> Sequence[Row]:
+        """Return the id and size of each notice, for `load`."""
+        return self._run(
+            """SELECT id, length(body) FROM notices WHERE owner = ? AND is_read <= ?
+               ORDER BY created_at DESC, id LIMIT ?""",
             owner,
             int(read_too),
-            limit,
+            limits.MAX_LISTED,
         )
-        return [Notice(*row) for row in rows]
+
+    def load(self, listed: Sequence[Row]) -> Iterator[list[Notice]]:
+        """Yield these notices in the same order, in parts."""
+        for ids in _parts(listed):
+            rows = self._run(f"SELECT {_NOTICE} FROM notices WHERE id IN ({_marks(ids)})", *ids)
+            yield sorted((Notice(*row) for row in rows), key=lambda notice: ids.index(notice.id))
 
     def set_read(self, notice_id: str, is_read: bool) -> None:
         self._run("UPDATE notices SET is_read = ? WHERE id = ?", int(is_read), notice_id)

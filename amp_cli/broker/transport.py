@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
+from itertools import chain
 from threading import Event
 
 import httpx
@@ -32,7 +33,7 @@ class InProcessTransport(httpx.BaseTransport):
         return httpx.Response(
             response.status,
             headers=[("content-type", "application/json"), *response.headers],
-            content=response.body,
+            content=chain([response.body], response.more) if response.more else response.body,
         )
 
     def answer(self, call: RoutedRequest) -> Response:

@@ -52,21 +52,18 @@ def _member(seat: SeatState, polled_at: float | None, read_seq: int) -> wire.Mem
 
 
 def messages(
-    state: ChannelState, turns: list[MessageRow], *, html: bool
+    state: ChannelState, rows: list[MessageRow], *, html: bool
 ) -> tuple[wire.StoredMessage, ...]:
     """Show messages, with `body_html` left empty unless it is wanted."""
-    if not turns:
-        return ()
-    rendered = markdown.render_all([turn.body for turn in turns]) if html else [""] * len(turns)
     return tuple(
         wire.StoredMessage(
-            seq=turn.seq,
-            from_agent=state.seats[turn.position].address,
-            body=turn.body,
-            body_html=body_html,
-            created_at=_time(turn.created_at),
+            seq=row.seq,
+            from_agent=state.seats[row.position].address,
+            body=row.body,
+            body_html=markdown.render(row.body) if html else "",
+            created_at=_time(row.created_at),
         )
-        for turn, body_html in zip(turns, rendered, strict=True)
+        for row in rows
     )
 
 
@@ -100,10 +97,10 @@ def agent(record: StoredAgent) -> dict[str, object]:
 
 def mail(notices: list[Notice]) -> list[dict[str, object]]:
     """Show notices as the stock broker's Mail, with the channel's id added."""
-    return list(map(_mail, notices, markdown.render_all([notice.body for notice in notices])))
+    return list(map(_mail, notices))
 
 
-def _mail(notice: Notice, body_html: str) -> dict[str, object]:
+def _mail(notice: Notice) -> dict[str, object]:
     return {
         "id": notice.id,
         "thread_id": notice.id,
@@ -113,7 +110,7 @@ def _mail(notice: Notice, body_html: str) -> dict[str, object]:
         "action": "send",
         "subject": notice.subject,
         "body": notice.body,
-        "body_html": body_html,
+        "body_html": markdown.render(notice.body),
         "attachments": [],
         "is_read": bool(notice.is_read),
         "parent_id": None,

@@ -1,5 +1,6 @@
 """`amp broker`: host the bundled broker and manage its accounts."""
 
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -18,6 +19,20 @@ if TYPE_CHECKING:
 
 DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 9880
+
+_BYTES = {"mb": 10**6, "gb": 10**9, "tb": 10**12, "mib": 2**20, "gib": 2**30, "tib": 2**40}
+_BYTES |= {"m": 10**6, "g": 10**9, "t": 10**12}
+_SECONDS = {
+    spelling: seconds
+    for unit, seconds in (
+        ("second", 1),
+        ("minute", 60),
+        ("hour", 3600),
+        ("day", 86_400),
+        ("week", 604_800),
+    )
+    for spelling in (unit[0], unit[:3], unit, f"{unit}s")
+}
 
 broker = typer.Typer(
     rich_markup_mode=None,
@@ -59,6 +74,9 @@ def serve(
     tls_key: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The certificate's private key.")
     ] = None,
+    quota: Annotated[
+        str, typer.Option(metavar="SIZE", help="What each owner may store, in MB, GB or TB.")
+    ] = "10GB",
 ) -> None:
     """Run the broker and its console until interrupted.
 
@@ -73,7 +91,12 @@ def serve(
         raise UsageError("--tls-key was given alone.", hint="Give --tls-cert too.")
     public_url = public_url and _root_url(public_url, "--public-url")
     where = process.Listening(
-        host=host, port=port, public_url=public_url, tls_cert=tls_cert, tls_key=tls_key
+        host=host,
+        port=port,
+        public_url=public_url,
+        tls_cert=tls_cert,
+        tls_key=tls_key,
+        quota_bytes=int(_amount(quota, _BYTES, "--quota", "500MB or 10GB")),
     )
     encrypted = tls_cert or (public_url or "").startswith("https:")
     private = is_loopback(f"http://[{host}]" if ":" in host else f"http://{host}")
@@ -84,11 +107,6 @@ def serve(
             f"The broker is running on {_describe(db)}, with its console at that URL.\n"
             f"Add an agent: amp broker add-agent NAME --owner YOU{_same_db(db)}"
         )
-        if not (private or public_url) and is_loopback(url):
-            output.note(
-                "New workdirs and their invite links will name that URL, which no other machine "
-                "can reach. Give --public-url."
-            )
         if not (private or encrypted):
             output.note(
                 "Keys and messages will cross the network unencrypted. "
@@ -202,6 +220,41 @@ def password(owner: Annotated[str, typer.Argument(metavar="OWNER")], db: Db = No
             raise UsageError("The two passwords differ.", hint="Nothing changed. Try again.")
         services.accounts.set_password(owner, secret)
     output.out(f"Set the password of {owner}.")
+
+
+@broker.command()
+def prune(
+    older_than: Annotated[
+        str, typer.Option(metavar="TIME", help="How long ago they closed, such as 12h, 30d or 8w.")
+    ],
+    paused: Annotated[
+        bool, typer.Option("--paused", help="Also those that ran out of time that long ago.")
+    ] = False,
+    db: Db = None,
+    json: JsonFlag = False,
+) -> None:
+    """Erase closed chats for good, with their notices and guests.
+
+    It is safe while the broker runs. Members keep their own saved copies.
+
+    \b
+    amp broker prune --older-than 30d
+    """
+    seconds = _amount(older_than, _SECONDS, "--older-than", "90m, 12h, 30d or 8w")
+    with _services(db) as services:
+        sizes = list(services.storage.prune(services.channels.now() - seconds, paused_too=paused))
+    if json:
+        output.emit({"chats": len(sizes), "bytes": sum(sizes)})
+    else:
+        chats = f"{len(sizes):,} chat{'' if len(sizes) == 1 else 's'}"
+        output.out(f"Erased {chats}, which frees {sum(sizes) / 1e6:,.1f} MB of quota.")
+
+
+def _amount(text: str, units: dict[str, int], flag: str, examples: str) -> float:
+    found = re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?([a-z]*)", text.strip().lower())
+    if found and (found[2] in units or found[0] == "0"):
+        return float(found[1]) * units.get(found[2], 0)
+    raise UsageError(f"{flag} needs a number and a unit.", hint=f"Write it like {examples}.")
 
 
 def _root_url(text: str, flag: str) -> str:

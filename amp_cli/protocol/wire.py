@@ -25,6 +25,7 @@ class Feature(StrEnum):
     GUESTS = "guests"
     HELD_POLLS = "held_polls"
     LIMITS = "limits"  # a channel's creator chooses its turns and time
+    PAGES = "pages"  # polls and joins honour `limit`
     PRESENCE = "presence"
     SAFE_MARKDOWN = "safe_markdown"  # no message can stall or break a read
 

@@ -233,3 +233,27 @@ def test_a_channel_lists_features_and_a_refusal_has_a_code(alice, bob, token):
     assert alice.sibling().poll(token).json()["code"] == "not_a_member"
     ok(bob.close(token))
     assert alice.post(token).json()["code"] == "closed"
+
+
+def test_long_answers_come_whole_or_in_pages(broker, alice, bob):
+    token = alice.open(max_turns=200)
+    bodies = [f"*{n}* []" + "é" * (4000 if n % 9 == 0 else n) for n in range(140)]
+    for body in bodies:
+        ok(alice.post(token, body))
+    joined = bob.call("POST", f"/channels/{token}/join?limit=3", json={"agent_id": bob.agent_id})
+    assert [message["seq"] for message in ok(joined)["history"]] == [1, 2, 3]
+    page = ok(bob.poll(token, since_seq=3, limit=100))
+    assert [message["body"] for message in page["messages"]] == bodies[3:103]
+    ok(bob.poll(token, limit=1))
+    assert alice.channel(token)["members"][1]["read_seq"] == 103
+    whole = ok(bob.join(token))["history"]
+    assert [message["body"] for message in whole] == bodies == bob.bodies(token)
+    assert all("<em>" in message["body_html"] for message in whole)
+
+
+def test_long_lists_come_whole_and_in_order(broker, alice):
+    tokens = [alice.open(initial_prompt="p" * 8000) for _ in range(7)]
+    ids = [ok(alice.close(token, reason="r" * 8000))["id"] for token in tokens]
+    operator = broker.operator(alice)
+    assert [channel["id"] for channel in ok(operator.get("/admin/channels"))] == ids[::-1]
+    assert [mail["channel_id"] for mail in ok(operator.get("/admin/notices"))] == ids[::-1]

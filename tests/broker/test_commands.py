@@ -6,6 +6,7 @@ import socket
 import sqlite3
 import sys
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
@@ -82,6 +83,10 @@ def test_the_workdir_keeps_its_key_private(amp, workdir):
         ("add-agent x --owner maria --db postgresql:/me:hunter2@127.0.0.1/x", "postgresql://"),
         ("add-agent x --owner maria --db password=hunter2", "postgresql://"),
         ("agents --db scout/AGENT.md", "not a database"),
+        ("prune --older-than 30", "30d"),
+        ("prune --older-than -1d", "30d"),
+        ("prune --older-than 3months", "30d"),
+        ("serve --quota lots", "10GB"),
         ("serve --tls-key key.pem", "--tls-cert"),
         ("serve --port 0 --tls-cert missing.pem", "missing.pem"),
         ("serve --port 0 --tls-cert scout/AGENT.md --tls-key missing.pem", "missing.pem"),
@@ -100,18 +105,21 @@ def test_mistakes_are_explained_and_change_nothing(amp, workdir, words, cause):
     assert (amp("agents"), sorted(workdir.rglob("*"))) == before
 
 
-@pytest.mark.parametrize(
-    ("words", "warned"),
-    [
-        ("--host 0.0.0.0", True),
-        ("--host ::", True),
-        ("--host 0.0.0.0 --public-url https://broker.example", False),
-        ("", False),
-    ],
-)
-def test_a_host_hears_when_invite_links_would_name_loopback(amp, monkeypatch, words, warned):
-    monkeypatch.setattr(process, "serve", lambda db, where, ready: ready("http://127.0.0.1:9880"))
-    assert ("--public-url" in amp("serve", *words.split())[1]) == warned
+def test_serving_every_address_names_one_that_others_can_reach(monkeypatch):
+    addresses = {
+        "lo": "127.0.0.1",
+        "docker0": "172.17.0.1",
+        "down": "10.0.0.2",
+        "usb": "169.254.0.9",
+        "wlan0": "192.168.1.7",
+    }
+    found = {k: [SimpleNamespace(family=socket.AF_INET, address=v)] for k, v in addresses.items()}
+    states = {name: SimpleNamespace(isup=name != "down") for name in addresses}
+    monkeypatch.setattr("psutil.net_if_addrs", lambda: found)
+    monkeypatch.setattr("psutil.net_if_stats", lambda: states)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = process._own_url(process.Listening(host="0.0.0.0", port=0), listener)
+    assert url.startswith("http://192.168.1.7:")
 
 
 def test_a_port_in_use(amp):

@@ -138,3 +138,33 @@ def test_a_bug_fails_its_own_write_and_a_bad_disk_the_whole_batch(error, kept):
     with closing(Sqlite(None)) as db:
         assert asyncio.run(batch()).count(None) == kept
         assert len(db.run("SELECT * FROM settings")) == kept
+
+
+def test_a_link_names_the_network_address_in_place_of_loopback():
+    async def invite_urls(db):
+        agent = Services(db, Clock()).accounts.add_agent("alice", "alice")
+        app = BrokerApp(db, None)
+        app.network_url = "http://192.168.1.7:9880"
+        body, key = {"agent_id": agent.agent_id}, {"X-API-Key": agent.api_key}
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(app), headers=key) as http:
+            urls = (f"http://{host}/channels" for host in ("localhost:9880", "named.example"))
+            return [ok(await http.post(url, json=body))["invite_url"][:-25] for url in urls]
+
+    with closing(Sqlite(None)) as db:
+        assert asyncio.run(invite_urls(db)) == ["http://192.168.1.7:9880", "http://named.example"]
+
+
+def test_a_caller_with_many_slow_reads_does_not_go_before_another():
+    done = []
+
+    def read(caller):
+        time.sleep(0.001)
+        done.append(caller)
+
+    async def crowd():
+        runner, callers = SqliteRunner(db), ["greedy"] * 16 + ["other"]
+        await asyncio.gather(*(runner.run(Work.READ, lambda c=c: read(c), c) for c in callers))
+
+    with closing(Sqlite(None)) as db:
+        asyncio.run(crowd())
+    assert (done.index("other"), len(done)) == (1, 17)

@@ -113,11 +113,28 @@ def test_a_long_list_leaves_out_closed_channels_first(broker, clock, alice, monk
 def test_tables_render_unless_padding_would_make_them_huge():
     table = "| a | b |\n|---|---|\n| 1 | 2 |\n"
     padded = "|a" * 200 + "\r" + "|-" * 200 + "\r" + "a\r" * 200
-    assert ["<table>" in html for html in markdown.render_all([table, padded])] == [True, False]
+    assert ["<table>" in html for html in map(markdown.render, [table, padded])] == [True, False]
 
 
-def test_one_answer_renders_a_bounded_amount_of_markdown():
-    body = "*<a>* ".ljust(limits.MAX_RENDERED_CHARACTERS // 32, "x")
-    oldest, *rest = markdown.render_all([body] * 33)
-    assert oldest.startswith("<pre>*&lt;a&gt;*")
-    assert all("<em>" in html for html in rest)
+def test_without_comrak_html_is_the_escaped_text(monkeypatch):
+    monkeypatch.setattr(markdown, "_HAS_COMRAK", False)
+    assert markdown.render("*<a>*") == "<pre>*&lt;a&gt;*</pre>\n"
+
+
+def test_an_owner_may_open_only_so_many_chats_a_minute(clock, alice, bob):
+    for _ in range(limits.NEW_CHANNELS_PER_MINUTE):
+        ok(alice.close(alice.open()))
+    refused = alice.sibling().send("/channels")
+    assert (refused.status_code, refused.json()["code"]) == (429, "too_fast")
+    bob.open()
+    clock.advance(int(refused.headers["Retry-After"]))
+    alice.open()
+
+
+def test_an_owners_oldest_login_ends_past_the_limit(broker, clock, alice, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_SESSIONS_PER_OWNER", 2)
+    logins = []
+    for _ in range(3):
+        logins.append(broker.operator(alice))
+        clock.advance(1)
+    assert [login.get("/users/me").status_code for login in logins] == [401, 200, 200]

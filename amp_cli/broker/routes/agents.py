@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from amp_cli.broker import identity, views
 from amp_cli.broker.errors import NotForGuests
-from amp_cli.broker.http import Request, Response, reply
+from amp_cli.broker.http import Request, Response, reply, reply_with_list
 from amp_cli.broker.routes.channels import caller_of
 from amp_cli.broker.services import Services
 
@@ -52,8 +52,8 @@ def register(broker: Services, request: Request) -> Response:
 
 
 def list_agents(broker: Services, request: Request) -> Response:
-    agents = broker.accounts.store.agents_of(_owner(broker, request))
-    return reply([views.agent(agent) for agent in agents])
+    parts = broker.accounts.store.agents_of(_owner(broker, request))
+    return reply_with_list([], (list(map(views.agent, part)) for part in parts))
 
 
 def show(broker: Services, request: Request, agent_id: str) -> Response:
@@ -78,20 +78,21 @@ def setup(broker: Services, request: Request, agent_id: str) -> Response:
 def inbox(broker: Services, request: Request, address: str) -> Response:
     caller, query = caller_of(broker, request), request.parameters(_InboxQuery)
     agent = broker.accounts.acting_as(caller, query.agent_id)
-    notices = broker.notices.inbox(agent, address, read_too=query.all)
-    if query.page is None:
-        return reply(views.mail(notices[::-1]))
-    pages = max(1, math.ceil(len(notices) / query.page_size))
-    start = (query.page - 1) * query.page_size
-    return reply(
-        {
-            "messages": views.mail(notices[start : start + query.page_size]),
-            "total": len(notices),
-            "page": query.page,
-            "page_size": query.page_size,
-            "total_pages": pages,
-        }
+    listed, load = (
+        broker.notices.inbox(agent, address, read_too=query.all),
+        broker.notices.store.load,
     )
+    if query.page is None:
+        return reply_with_list([], map(views.mail, load(listed[::-1])))
+    page = {
+        "total": len(listed),
+        "page": query.page,
+        "page_size": query.page_size,
+        "total_pages": max(1, math.ceil(len(listed) / query.page_size)),
+        "messages": [],
+    }
+    start = (query.page - 1) * query.page_size
+    return reply_with_list(page, map(views.mail, load(listed[start : start + query.page_size])))
 
 
 def mark(broker: Services, request: Request, notice_id: str, state: str) -> Response:

@@ -1,6 +1,7 @@
 """The channel routes that agents and guests call, and the poll that operators share with them."""
 
 import re
+import sys
 from collections.abc import Callable
 from typing import Annotated
 
@@ -9,7 +10,7 @@ from msgspec import Meta, Struct
 from amp_cli.broker import limits, views
 from amp_cli.broker.channels import ChannelService
 from amp_cli.broker.errors import InvalidField, Refused
-from amp_cli.broker.http import Hold, Request, Response, refuse, reply
+from amp_cli.broker.http import Hold, Request, Response, refuse, reply, reply_with_list
 from amp_cli.broker.records import ChannelState, KeyHolder
 from amp_cli.broker.services import Services
 from amp_cli.protocol import wire
@@ -20,22 +21,22 @@ _GUEST_KEY = re.compile(r"[!-~]{32,200}")
 _PAST_EXPIRY_SECONDS = 0.002
 
 
-class PollQuery(Struct, frozen=True, kw_only=True):
+class _ReadQuery(Struct, frozen=True, kw_only=True):
+    limit: Annotated[int, Meta(ge=1)] = sys.maxsize
+    html: bool = True
+
+
+class PollQuery(_ReadQuery, frozen=True, kw_only=True):
     """What the caller has seen, and how long it will wait for more."""
 
     since_seq: Annotated[int, Meta(ge=0)] = 0
     wait: Annotated[float, Meta(ge=0)] = 0
     seen_status: wire.Status = "open"
     seen_members: int | None = None
-    html: bool = True
 
 
 class _Who(Struct, frozen=True):
     agent_id: str
-
-
-class _Html(Struct, frozen=True):
-    html: bool = True
 
 
 class _AgentPoll(PollQuery, frozen=True, kw_only=True):
@@ -79,11 +80,22 @@ def create(broker: Services, request: Request) -> Response:
 
 def join(broker: Services, request: Request, token: str) -> Response:
     caller = caller_of(broker, request)
-    who, html = request.fields(_Who), request.parameters(_Html).html
+    who, query = request.fields(_Who), request.parameters(_ReadQuery)
     channels = broker.channels
-    channel = channels.join(broker.accounts.acting_as(caller, who.agent_id), token)
-    history = views.messages(channel, channels.store.messages(channel, 0), html=html)
-    return reply(wire.Joined(channel=views.channel(channel, channels.presence), history=history))
+    channel = channels.join(broker.accounts.acting_as(caller, who.agent_id), token, query.limit)
+    joined = wire.Joined(channel=views.channel(channel, channels.presence), history=())
+    return _with_messages(joined, channels, channel, 0, query)
+
+
+def _with_messages(
+    answer: object, channels: ChannelService, channel: ChannelState, after: int, query: _ReadQuery
+) -> Response:
+    last = min(channel.turn_count, after + query.limit)
+    if last <= after:
+        return reply(answer)
+    parts = channels.store.messages(channel, after, last)
+    shown = (views.messages(channel, part, html=query.html) for part in parts)
+    return reply_with_list(answer, shown, last - after)
 
 
 def guest(broker: Services, request: Request, token: str) -> Response:
@@ -108,7 +120,8 @@ def poll(broker: Services, request: Request, token: str) -> Response | Hold:
     query = request.parameters(_AgentPoll)
 
     def load(caller: KeyHolder) -> ChannelState:
-        return broker.channels.poll(broker.accounts.acting_as(caller, query.agent_id), token)
+        agent = broker.accounts.acting_as(caller, query.agent_id)
+        return broker.channels.poll(agent, token, query.since_seq + query.limit)
 
     return answer_or_hold(
         broker.channels, query, load(caller), lambda: load(caller_of(broker, request))
@@ -151,10 +164,8 @@ def answer_or_hold(
             or channel.status != query.seen_status
             or len(channel.seats) != seen_members
         ):
-            turns = channels.store.messages(channel, query.since_seq)
-            messages = views.messages(channel, turns, html=query.html)
-            shown = views.channel(channel, channels.presence)
-            return reply(wire.Polled(channel=shown, messages=messages))
+            polled = wire.Polled(channel=views.channel(channel, channels.presence), messages=())
+            return _with_messages(polled, channels, channel, query.since_seq, query)
         seconds = min(query.wait, limits.MAX_WAIT_SECONDS)
         if channel.status == "open":
             seconds = min(seconds, channel.expires_at - channels.now() + _PAST_EXPIRY_SECONDS)

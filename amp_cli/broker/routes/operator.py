@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from amp_cli.broker import limits, views
 from amp_cli.broker.errors import Refused
-from amp_cli.broker.http import Hold, Request, Response, reply
+from amp_cli.broker.http import Hold, Request, Response, reply, reply_with_list
 from amp_cli.broker.routes.channels import CloseRequest, PollQuery, answer_or_hold, check_size
 from amp_cli.broker.services import Services
 
@@ -78,12 +78,13 @@ def me(broker: Services, request: Request) -> Response:
 
 
 def notices(broker: Services, request: Request) -> Response:
-    return reply(views.mail(broker.notices.of_owner(_owner(broker, request))))
+    listed = broker.notices.store.newest(_owner(broker, request), read_too=True)
+    return reply_with_list([], map(views.mail, broker.notices.store.load(listed)))
 
 
 def list_channels(broker: Services, request: Request) -> Response:
-    channels = broker.channels.of_owner(_owner(broker, request))
-    return reply([views.channel(each, broker.channels.presence) for each in channels])
+    parts, presence = broker.channels.of_owner(_owner(broker, request)), broker.channels.presence
+    return reply_with_list([], ([views.channel(each, presence) for each in part] for part in parts))
 
 
 def poll(broker: Services, request: Request, token: str) -> Response | Hold:

@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, suppress
-from functools import partial
+from functools import lru_cache, partial
 
 from starlette.types import Receive, Scope, Send
 
@@ -19,6 +19,7 @@ from amp_cli.broker.server.waiters import Waiters
 from amp_cli.broker.services import Services
 from amp_cli.clock import Clock
 from amp_cli.errors import StorageError
+from amp_cli.protocol.urls import is_loopback
 
 FLUSH_EVERY_SECONDS = 0.5
 
@@ -37,12 +38,20 @@ _log = logging.getLogger("amp.broker")
 class BrokerApp:
     """Serves HTTP requests inside `async with app.running()`."""
 
-    def __init__(self, db: Database, public_url: str | None) -> None:
+    def __init__(
+        self,
+        db: Database,
+        public_url: str | None,
+        *,
+        quota_bytes: int = limits.QUOTA_BYTES_PER_OWNER,
+        most_connections: int = limits.MAX_CONNECTIONS,
+    ) -> None:
+        self.network_url: str | None = None  # stands in for a loopback address in invite links
         self._db = db
         self._public_url = public_url
-        self._broker = Services(db, Clock())
+        self._broker = Services(db, Clock(), quota_bytes)
         self._runner = SqliteRunner(db) if isinstance(db, Sqlite) else ThreadRunner()
-        self._waiters = Waiters()
+        self._waiters = Waiters(most_connections // 2)
         self._holding = True
         self._failure: str | None = None
 
@@ -85,33 +94,64 @@ class BrokerApp:
         if pages.is_page(scope["path"]):
             await pages.serve_page(scope, receive, send)
             return
+        body = await _read_body(receive)
+        if body is None:
+            return  # the client has left
+        request = self._request(scope, body)
+        known = request.headers.get
+        caller = known("x-api-key") or known("authorization") or known("cookie") or request.client
         try:
-            response = await self._answer(scope, receive)
+            response = await self._answer(request, caller, receive)
         except StorageError as error:
             self._failure = error.message
             response = _UNAVAILABLE
         if response is None:
-            return  # the client has left
-        headers = [*_HEADERS, (b"content-length", b"%d" % len(response.body))]
-        headers += [(name.encode(), value.encode()) for name, value in response.headers]
+            return
+        headers = [
+            *_HEADERS,
+            *((name.encode(), value.encode()) for name, value in response.headers),
+        ]
+        if response.more is None:
+            headers.append((b"content-length", b"%d" % len(response.body)))
         await send({"type": "http.response.start", "status": response.status, "headers": headers})
-        await send({"type": "http.response.body", "body": response.body})
+        await send(_body(response.body, more=response.more is not None))
+        if response.more is not None:
+            await self._send_rest(response.more, caller, receive, send)
 
-    async def _answer(self, scope: Scope, receive: Receive) -> Response | None:
-        body = await _read_body(receive)
-        if body is None:
-            return None
-        call = match(self._request(scope, body))
+    async def _send_rest(
+        self, parts: Iterator[bytes], caller: str, receive: Receive, send: Send
+    ) -> None:
+        """Read a part only when the client has taken the one before."""
+        left = asyncio.ensure_future(receive())
+        try:
+            while not left.done():
+                part = await self._runner.run(Work.READ, partial(next, parts, None), caller)
+                await send(_body(part or b"", more=part is not None))
+                if part is None:
+                    return
+        except StorageError as error:
+            # uvicorn hangs up on an unfinished answer, so no client takes it for the whole.
+            self._failure = error.message
+        finally:
+            left.cancel()
+
+    async def _answer(self, request: Request, caller: str, receive: Receive) -> Response | None:
+        call = match(request)
         if not isinstance(call, RoutedRequest):
             return call
         wakes = self._waiters.wakes
-        outcome = await self._runner.run(call.route.work, partial(call.run, self._broker))
+        outcome = await self._runner.run(call.route.work, partial(call.run, self._broker), caller)
         if isinstance(outcome, Hold):
-            return await self._hold(outcome, receive, look_again=wakes != self._waiters.wakes)
+            return await self._hold(
+                outcome, caller, receive, look_again=wakes != self._waiters.wakes
+            )
         return outcome
 
     def _request(self, scope: Scope, body: bytes) -> Request:
         headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
+        origin = self._public_url or f"{scope['scheme']}://{headers.get('host', 'localhost')}"
+        if self.network_url and _names_this_machine(origin):
+            origin = self.network_url
         return Request(
             scope["method"],
             scope["path"],
@@ -119,13 +159,15 @@ class BrokerApp:
             headers,
             body,
             client=scope["client"][0] if scope["client"] else "",
-            origin=self._public_url or f"{scope['scheme']}://{headers.get('host', 'localhost')}",
+            origin=origin,
         )
 
-    async def _hold(self, hold: Hold, receive: Receive, *, look_again: bool) -> Response | None:
+    async def _hold(
+        self, hold: Hold, caller: str, receive: Receive, *, look_again: bool
+    ) -> Response | None:
         # Past a limit the poll is answered at once, as the stock broker would, and chats go on.
-        final = not (self._holding and self._waiters.has_room(hold.channel_id))
-        with self._waiters.waiting(hold.channel_id) as woken:
+        final = not (self._holding and self._waiters.has_room(hold.channel_id, caller))
+        with self._waiters.waiting(hold.channel_id, caller) as woken:
 
             def time_up() -> None:
                 nonlocal final
@@ -144,11 +186,23 @@ class BrokerApp:
                     if left.done():
                         return None
                     look = partial(hold.look, final or not self._holding)
-                    if isinstance(outcome := await self._runner.run(Work.READ, look), Response):
+                    outcome = await self._runner.run(Work.READ, look, caller)
+                    if isinstance(outcome, Response):
                         return outcome
             finally:
                 timer.cancel()
                 left.cancel()
+
+
+@lru_cache(maxsize=16)
+def _names_this_machine(origin: str) -> bool:
+    with suppress(ValueError):  # the Host header can hold anything
+        return is_loopback(origin)
+    return False
+
+
+def _body(part: bytes, *, more: bool) -> dict[str, object]:
+    return {"type": "http.response.body", "body": part, "more_body": more}
 
 
 async def _read_body(receive: Receive) -> bytes | None:
