@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from amp_cli.broker import keys, limits
 from amp_cli.broker.db import Database
-from amp_cli.broker.errors import BadAccount, InvalidField, Refused
+from amp_cli.broker.errors import BadAccount, InvalidField, RequestRefused
 from amp_cli.broker.limits import Throttle
 from amp_cli.broker.records import KeyHolder, Owner, StoredAgent
 from amp_cli.broker.store import AccountStore
@@ -53,10 +53,10 @@ class Accounts:
     def caller(self, api_key: str | None) -> KeyHolder:
         """Return whom a key speaks for."""
         if not api_key:
-            raise Refused(401, Code.BAD_KEY, "Missing X-API-Key header")
+            raise RequestRefused(401, Code.BAD_KEY, "Missing X-API-Key header")
         caller = self.store.caller(keys.digest(api_key))
         if caller is None:
-            raise Refused(401, Code.BAD_KEY, "Unknown or revoked API key")
+            raise RequestRefused(401, Code.BAD_KEY, "Unknown or revoked API key")
         return caller
 
     def acting_as(self, caller: KeyHolder, agent_id: str) -> KeyHolder:
@@ -65,9 +65,9 @@ class Accounts:
             return caller
         agent = self.store.agent(agent_id)
         if agent is None:
-            raise Refused(404, Code.UNKNOWN_AGENT, "Agent not found")
+            raise RequestRefused(404, Code.UNKNOWN_AGENT, "Agent not found")
         if caller.owner is None or agent.owner != caller.owner:
-            raise Refused(403, Code.UNKNOWN_AGENT, "This key cannot act for that agent")
+            raise RequestRefused(403, Code.UNKNOWN_AGENT, "This key cannot act for that agent")
         return KeyHolder(agent.id, agent.owner, agent.address)
 
     def visible_agent(self, caller: KeyHolder, agent_id: str) -> StoredAgent:
@@ -75,7 +75,7 @@ class Accounts:
         agent = self.store.agent(agent_id)
         if agent and (agent.id == caller.agent_id or (agent.owner and agent.owner == caller.owner)):
             return agent
-        raise Refused(404, Code.UNKNOWN_AGENT, "Agent not found")
+        raise RequestRefused(404, Code.UNKNOWN_AGENT, "Agent not found")
 
     def register(
         self, owner: str, name: str, address: str | None, role: str, description: str, prompt: str
@@ -84,7 +84,9 @@ class Accounts:
         address = address or address_of(_slug(name), owner)
         local, _, _ = address.rpartition("@")
         if address != address_of(local, owner):
-            raise Refused(400, "invalid", f"The address must end with {address_of('', owner)}")
+            raise RequestRefused(
+                400, "invalid", f"The address must end with {address_of('', owner)}"
+            )
         if not _NAME.fullmatch(local):
             raise InvalidField(f"The part before @ must be {_NAME_RULE}", "body", "address")
         agent = StoredAgent(
@@ -94,9 +96,9 @@ class Accounts:
             self._db.lock(f"owner {owner}")
             others = self.store.addresses_of(owner)
             if local == OPERATOR_NAME or address in others:
-                raise Refused(409, "address_taken", f"The address {address} is taken")
+                raise RequestRefused(409, "address_taken", f"The address {address} is taken")
             if len(others) >= limits.MAX_AGENTS_PER_OWNER:
-                raise Refused(
+                raise RequestRefused(
                     429,
                     "too_many_agents",
                     f"An owner may have {limits.MAX_AGENTS_PER_OWNER} agents",
@@ -204,7 +206,7 @@ class Accounts:
         self._logins.charge(client)
         owner = self.store.owner(username)
         if not keys.password_matches(password, owner.password_hash if owner else None):
-            raise Refused(401, Code.BAD_KEY, "Wrong username or password")
+            raise RequestRefused(401, Code.BAD_KEY, "Wrong username or password")
         self._logins.refund(client)
         return self.open_session(username)
 
@@ -220,7 +222,7 @@ class Accounts:
         """Return who logged in to get this token."""
         owner = self.store.session_owner(keys.digest(token or ""), self._now())
         if owner is None:
-            raise Refused(401, Code.BAD_KEY, "Not logged in, or the login has expired")
+            raise RequestRefused(401, Code.BAD_KEY, "Not logged in, or the login has expired")
         return owner
 
     def log_out(self, token: str) -> None:

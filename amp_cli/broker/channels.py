@@ -6,7 +6,7 @@ from uuid import uuid4
 from amp_cli.broker import keys, limits, rules
 from amp_cli.broker.accounts import Accounts
 from amp_cli.broker.db import Database
-from amp_cli.broker.errors import InvalidField, NotForGuests, Refused
+from amp_cli.broker.errors import InvalidField, NotForGuests, RequestRefused
 from amp_cli.broker.limits import Throttle
 from amp_cli.broker.notices import Notices
 from amp_cli.broker.presence import PresenceMarks
@@ -59,7 +59,7 @@ class ChannelService:
         with self._db.transaction():
             self._db.lock(f"owner {agent.owner}")
             if self.store.count_open(agent.owner, now) >= limits.MAX_OPEN_CHANNELS_PER_OWNER:
-                raise Refused(
+                raise RequestRefused(
                     429,
                     "too_many_channels",
                     f"An owner may have {limits.MAX_OPEN_CHANNELS_PER_OWNER} open channels. "
@@ -192,9 +192,9 @@ class ChannelService:
 def _member(channel: ChannelState, agent: KeyHolder) -> SeatState:
     seat = rules.seat_of(channel, agent.agent_id)
     if seat is None:
-        raise Refused(403, Code.NOT_A_MEMBER, "This agent is not a member of the channel")
+        raise RequestRefused(403, Code.NOT_A_MEMBER, "This agent is not a member of the channel")
     return seat
 
 
-def _not_found() -> Refused:
-    return Refused(404, Code.UNKNOWN_CHANNEL, "Channel not found")
+def _not_found() -> RequestRefused:
+    return RequestRefused(404, Code.UNKNOWN_CHANNEL, "Channel not found")

@@ -3,7 +3,7 @@
 from amp_cli.errors import BrokerError, UsageError
 
 
-class Refused(BrokerError):
+class RequestRefused(BrokerError):
     """A request that the broker turns down, with its HTTP status and a code for programs.
 
     Clients of the stock broker match on words in some messages (`Agent`, `Channel`, `member`,
@@ -17,7 +17,7 @@ class Refused(BrokerError):
         self.retry_after_seconds = retry_after_seconds
 
 
-class InvalidField(Refused):
+class InvalidField(RequestRefused):
     """A field of the request is missing, of the wrong type or over a limit."""
 
     def __init__(
@@ -28,7 +28,7 @@ class InvalidField(Refused):
         self.limit = limit
 
 
-class NotForGuests(Refused):
+class NotForGuests(RequestRefused):
     """A guest asked for something beyond its one seat."""
 
     def __init__(self) -> None:

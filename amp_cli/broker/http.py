@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl
 import msgspec
 
 from amp_cli.broker import limits
-from amp_cli.broker.errors import InvalidField, Refused
+from amp_cli.broker.errors import InvalidField, RequestRefused
 
 T = TypeVar("T")
 
@@ -30,13 +30,15 @@ class Request:
     def read_json(self) -> None:
         """Decode the body into `json`. Broken JSON is refused before anything else is checked."""
         if len(self.body) > limits.MAX_REQUEST_BYTES:
-            raise Refused(413, "too_large", f"A request may have {limits.MAX_REQUEST_BYTES} bytes")
+            raise RequestRefused(
+                413, "too_large", f"A request may have {limits.MAX_REQUEST_BYTES} bytes"
+            )
         if not self.body or not self._is_json():
             return
         try:
             self.json = msgspec.json.decode(self.body.decode("utf-8-sig"))
         except UnicodeDecodeError as error:
-            raise Refused(400, "invalid", "The body is not UTF-8") from error
+            raise RequestRefused(400, "invalid", "The body is not UTF-8") from error
         except msgspec.DecodeError as error:
             raise InvalidField(str(error), "body") from error
         except RecursionError as error:
@@ -111,7 +113,7 @@ def reply_with_list(
     return Response(200, head + msgspec.json.encode(first)[:-1], more=chain(rest, [b"]" + tail]))
 
 
-def refuse(refusal: Refused, *headers: tuple[str, str]) -> Response:
+def refuse(refusal: RequestRefused, *headers: tuple[str, str]) -> Response:
     """Answer with an error in the stock broker's shapes. Unlike it, never echo the input."""
     body: dict[str, object] = {"detail": refusal.message, "code": refusal.code}
     if isinstance(refusal, InvalidField):

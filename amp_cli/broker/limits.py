@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from threading import Lock
 
-from amp_cli.broker.errors import Refused
+from amp_cli.broker.errors import RequestRefused
 from amp_cli.clock import Clock
 
 MAX_REQUEST_BYTES = 256 * 1024
@@ -57,7 +57,7 @@ class Throttle:
             if self._attempts[source] >= self._allowed:
                 seconds = math.ceil(self._window_ends_at - now)
                 message = f"Too many {self._what}. Try again in {seconds} s"
-                raise Refused(429, "too_fast", message, seconds)
+                raise RequestRefused(429, "too_fast", message, seconds)
             self._attempts[source] += 1
 
     def refund(self, source: str) -> None:

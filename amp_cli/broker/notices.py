@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from amp_cli.broker.accounts import DOMAIN, OPERATOR_NAME, address_of
 from amp_cli.broker.db import Database, Row
-from amp_cli.broker.errors import Refused
+from amp_cli.broker.errors import RequestRefused
 from amp_cli.broker.records import ChannelState, KeyHolder, Notice, StoredAgent
 from amp_cli.broker.store import AccountStore, NoticeStore
 
@@ -47,7 +47,7 @@ class Notices:
     def inbox(self, agent: KeyHolder, address: str, *, read_too: bool) -> Sequence[Row]:
         """List an agent's mail, newest first, for `store.load`. Only an operator ever has any."""
         if address != agent.address:
-            raise Refused(403, "not_yours", "That address is not this agent's")
+            raise RequestRefused(403, "not_yours", "That address is not this agent's")
         if agent.owner is None or address != address_of(OPERATOR_NAME, agent.owner):
             return []
         return self.store.newest(agent.owner, read_too=read_too)
@@ -57,8 +57,8 @@ class Notices:
         with self._db.transaction():
             notice = self.store.find(notice_id)
             if notice is None:
-                raise Refused(404, "unknown_notice", "Message not found")
+                raise RequestRefused(404, "unknown_notice", "Message not found")
             if notice.owner != owner:
-                raise Refused(403, "not_yours", "That message is someone else's")
+                raise RequestRefused(403, "not_yours", "That message is someone else's")
             self.store.set_read(notice_id, is_read)
         return replace(notice, is_read=is_read)

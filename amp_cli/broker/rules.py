@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from amp_cli.broker.errors import Refused
+from amp_cli.broker.errors import RequestRefused
 from amp_cli.broker.records import ChannelState, KeyHolder, SeatState
 from amp_cli.protocol.wire import DEFAULT_MAX_TURNS, DEFAULT_TTL_SECONDS, Code
 
@@ -31,7 +31,7 @@ def after_join(channel: ChannelState, agent: KeyHolder, now: float) -> ChannelSt
         return channel
     _require_open(channel)
     if len(channel.seats) >= SEATS:
-        raise Refused(409, Code.FULL, "Channel is full: both seats are taken")
+        raise RequestRefused(409, Code.FULL, "Channel is full: both seats are taken")
     seat = SeatState(len(channel.seats), agent.agent_id, agent.owner, agent.address, now)
     return replace(channel, seats=(*channel.seats, seat))
 
@@ -40,7 +40,7 @@ def after_post(channel: ChannelState, answers_seq: int | None) -> ChannelState:
     """Count one more turn, and pause if it was the last one allowed."""
     _require_open(channel)
     if answers_seq is not None and answers_seq != channel.turn_count:
-        raise Refused(
+        raise RequestRefused(
             412,
             Code.NOT_LATEST,
             f"This post answers seq {answers_seq}, but the last is {channel.turn_count}",
@@ -63,7 +63,7 @@ def after_continue(
 ) -> ChannelState:
     """Reopen a paused channel, always with at least one turn and some time to use."""
     if channel.status != "pending_human":
-        raise Refused(
+        raise RequestRefused(
             409,
             _CODES[channel.status],
             f"Channel is {channel.status}, and only a paused one can be continued",
@@ -83,4 +83,4 @@ def after_continue(
 
 def _require_open(channel: ChannelState) -> None:
     if channel.status != "open":
-        raise Refused(409, _CODES[channel.status], f"Channel is {channel.status}")
+        raise RequestRefused(409, _CODES[channel.status], f"Channel is {channel.status}")

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 
 from amp_cli.broker.db import Database
-from amp_cli.broker.errors import Refused
+from amp_cli.broker.errors import RequestRefused
 from amp_cli.broker.records import ChannelState
 from amp_cli.broker.store import ChannelStore
 from amp_cli.protocol.wire import MAX_BODY_BYTES
@@ -34,7 +34,7 @@ class Storage:
         """Count bytes against a chat, or refuse them. Call it in their transaction."""
         total = self._store.add_stored_bytes(channel, size_bytes)
         if size_bytes > 0 and self.quota_bytes is not None and total > self.quota_bytes:
-            raise Refused(
+            raise RequestRefused(
                 413,
                 "over_quota",
                 f"The chat's creator has used up their {self.quota_bytes / 1e6:,g} MB on this "

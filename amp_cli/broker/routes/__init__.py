@@ -9,12 +9,12 @@ from re import Pattern, compile
 from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
-from amp_cli.broker.errors import Refused
+from amp_cli.broker.errors import RequestRefused
 from amp_cli.broker.http import Hold, Request, Response, refuse
 from amp_cli.broker.routes import agents, channels, operator
 from amp_cli.broker.services import Services
 
-NO_SUCH_ROUTE = refuse(Refused(404, "no_such_route", "Not Found"))
+NO_SUCH_ROUTE = refuse(RequestRefused(404, "no_such_route", "Not Found"))
 
 
 class Work(Enum):
@@ -81,7 +81,7 @@ class RoutedRequest(NamedTuple):
         try:
             self.request.read_json()
             return self.route.handler(broker, self.request, *self.arguments)
-        except Refused as refusal:
+        except RequestRefused as refusal:
             return refuse(refusal)
 
 
@@ -91,11 +91,13 @@ def match(request: Request) -> RoutedRequest | Response:
         if route.method == request.method and (found := route.path.fullmatch(request.path)):
             return RoutedRequest(route, request, found.groups())
     if allowed := _methods(request.path):
-        refusal = Refused(405, "wrong_method", "Method Not Allowed")
+        refusal = RequestRefused(405, "wrong_method", "Method Not Allowed")
         return refuse(refusal, ("allow", ", ".join(allowed)))
     if _methods(path := request.path.rstrip("/")):
         location = quote(path) + (f"?{urlencode(request.query)}" if request.query else "")
-        return refuse(Refused(307, "last_slash", "Drop the last slash"), ("location", location))
+        return refuse(
+            RequestRefused(307, "last_slash", "Drop the last slash"), ("location", location)
+        )
     return NO_SUCH_ROUTE
 
 

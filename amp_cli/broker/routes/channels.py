@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from amp_cli.broker import limits, views
 from amp_cli.broker.channels import ChannelService
-from amp_cli.broker.errors import InvalidField, Refused
+from amp_cli.broker.errors import InvalidField, RequestRefused
 from amp_cli.broker.http import Hold, Request, Response, refuse, reply, reply_with_list
 from amp_cli.broker.records import ChannelState, KeyHolder
 from amp_cli.broker.services import Services
@@ -142,7 +142,7 @@ def close(broker: Services, request: Request, token: str) -> Response:
     fields = request.fields(CloseRequest)
     check_size("reason", fields.reason)
     if not fields.agent_id:
-        raise Refused(400, "invalid", "agent_id is required")
+        raise RequestRefused(400, "invalid", "agent_id is required")
     agent = broker.accounts.acting_as(caller, fields.agent_id)
     channel = broker.channels.close(agent, token, fields.reason)
     return reply(views.channel(channel, broker.channels.presence))
@@ -174,7 +174,7 @@ def answer_or_hold(
     def look(final: bool) -> Response | Hold:
         try:
             return consider(reload(), final)
-        except Refused as refusal:
+        except RequestRefused as refusal:
             return refuse(refusal)
 
     return consider(channel, final=not query.wait)

@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from amp_cli.broker import limits, views
-from amp_cli.broker.errors import Refused
+from amp_cli.broker.errors import RequestRefused
 from amp_cli.broker.http import Hold, Request, Response, reply, reply_with_list
 from amp_cli.broker.routes.channels import CloseRequest, PollQuery, answer_or_hold, check_size
 from amp_cli.broker.services import Services
@@ -44,7 +44,7 @@ def _refuse_other_sites(request: Request) -> None:
         origin = request.headers.get("origin")
         ours = origin is None or (origin.partition("://")[2] or origin) in hosts
     if not ours:
-        raise Refused(403, "other_site", "This request came from another site")
+        raise RequestRefused(403, "other_site", "This request came from another site")
 
 
 def _owner(broker: Services, request: Request) -> str:

@@ -10,7 +10,7 @@ from starlette.types import Receive, Scope, Send
 
 from amp_cli.broker import limits
 from amp_cli.broker.db import Database, Sqlite
-from amp_cli.broker.errors import Refused
+from amp_cli.broker.errors import RequestRefused
 from amp_cli.broker.http import Hold, Request, Response, parse_query, refuse
 from amp_cli.broker.routes import RoutedRequest, Work, match
 from amp_cli.broker.server import pages
@@ -29,7 +29,7 @@ _HEADERS = [
     (b"x-content-type-options", b"nosniff"),
 ]
 _UNAVAILABLE = refuse(
-    Refused(503, "no_database", "The broker cannot use its database", retry_after_seconds=1)
+    RequestRefused(503, "no_database", "The broker cannot use its database", retry_after_seconds=1)
 )
 
 _log = logging.getLogger("amp.broker")
