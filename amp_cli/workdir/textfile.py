@@ -65,7 +65,7 @@ def plain_newlines(text: str) -> str:
 def parse_json(text: str) -> Any:
     """Parse JSON that a person wrote. A ValueError says what is wrong with it, and where."""
     try:
-        return json.loads(text, object_pairs_hook=_without_repeats, parse_constant=_no_constant)
+        return json.loads(text, object_pairs_hook=without_repeats, parse_constant=_no_constant)
     except RecursionError as error:
         raise ValueError("it is nested too deeply") from error
     except json.JSONDecodeError as error:
@@ -84,7 +84,8 @@ def parse_json(text: str) -> Any:
         raise ValueError(what) from error
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Make an object of its fields, and raise ValueError if one comes twice."""
     result: dict[str, Any] = {}
     for name, value in pairs:
         if name in result:
