@@ -3,9 +3,18 @@
 import re
 from itertools import accumulate
 
-# C0 and C1 controls but tab and newline, line and paragraph separators, direction marks and
-# overrides, and surrogates, which no stream can encode.
-_UNSAFE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+# Controls but tab and newline, line and paragraph separators, Unicode's default ignorable code
+# points, annotation marks, and surrogates, which no stream can encode. The console's text.js has
+# the same rule, and tests/protocol/invisible_cases.json holds both to it.
+_INVISIBLE = (
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f"
+    "\u200b-\u200f\u2028-\u202e\u2060-\u206f\u3164\ud800-\udfff\ufe00-\ufe0f\ufeff\uffa0"
+    "\ufff0-\ufffb\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e0fff]+"
+)
+# Emoji and several scripts need one joiner or variation selector after a character.
+_JOINERS = {"\ufe0e", "\ufe0f", "\u200c", "\u200d", "\ufe0e\u200d", "\ufe0f\u200d"}
+# The flags of England, Scotland and Wales are a black flag and tag characters.
+_FLAGS = {"".join(chr(0xE0000 + ord(c)) for c in f"gb{land}\x7f") for land in ("eng", "sct", "wls")}
 
 MAX_NESTING = 30
 MAX_OPEN_MARKERS = 200
@@ -13,8 +22,19 @@ _DEEP = rf"(?m)^(?:[ \t]*(?:>|[-*+][ \t]|\d{{1,9}}[.)][ \t])){{{MAX_NESTING}}}"
 
 
 def harmless(text: str) -> str:
-    """Spell out every character that could steer a terminal or reorder a line."""
-    return re.sub(_UNSAFE, lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+    """Spell out every character that is invisible, or could steer a terminal or reorder a line."""
+    return re.sub(_INVISIBLE, _spelled, text.replace("\r\n", "\n"))
+
+
+def _spelled(found: re.Match[str]) -> str:
+    run, start, end = found[0], found.start(), found.end()
+    before, after = found.string[start - 1 : start], found.string[end : end + 1]
+    needed = (
+        (run in _JOINERS and not before.isascii())
+        or (run == "\ufe0f" and after == "\u20e3")  # a keycap
+        or (run in _FLAGS and before == "\U0001f3f4")
+    )
+    return run if needed else ascii(run)[1:-1]
 
 
 def one_line(text: str, width: int = 200) -> str:
