@@ -5,6 +5,8 @@ back-reference, for a bounded number of steps.
 """
 
 import json
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 from urllib.parse import unquote
@@ -150,11 +152,18 @@ def describe(schema: Schema) -> str:
 
 
 def _validator(schema: Schema) -> Any:
-    from jsonschema_rs import ValidationError, ValidationErrorKind, validator_for
+    from jsonschema_rs import FancyRegexOptions, ValidationError, ValidationErrorKind, validator_for
 
+    if isinstance(schema, dict) and not isinstance(dialect := schema.get("$schema", ""), str):
+        raise ConfigError("The schema's $schema is not a URL.", hint="Correct it, or remove it.")
+    if isinstance(schema, dict) and "json-schema.org" not in dialect:  # such as OpenAPI's own
+        schema = {word: part for word, part in schema.items() if word != "$schema"}
+    build = partial(validator_for, schema, validate_formats=True, offline=True)
     try:
         json.dumps(_shallow(schema), allow_nan=False)
-        return validator_for(schema, validate_formats=True, offline=True)
+        with suppress(ValidationError):
+            return build()
+        return build(pattern_options=FancyRegexOptions(syntax="engine"))  # has Python's \Z, {,3}
     except ValidationError as error:
         if isinstance(error.kind, ValidationErrorKind.Referencing):
             raise ConfigError(
@@ -172,9 +181,9 @@ def _validator(schema: Schema) -> Any:
 
 def _explained(error: Any) -> str:
     path = "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in error.instance_path)
-    message = error.message  # it begins with the value, which may be long, and ends with the rule
-    short = message if len(message) <= 240 else f"{message[:80]} ... {message[-150:]}"
-    return f"at ${one_line(path)}, {one_line(short, 300)}"
+    value = json.dumps(error.instance, ensure_ascii=False, separators=(",", ":"))
+    message = error.message.replace(value, one_line(value, 60), 1)  # or it would hide the rule
+    return f"at ${one_line(path)}, {one_line(message)}"
 
 
 def _shallow(value: Any) -> Any:

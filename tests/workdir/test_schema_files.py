@@ -106,6 +106,7 @@ def test_a_reference_reaches_only_schemas_in_the_folder(workdir, reference):
         ({"type": "object"}, '{"price": 100, "price": 1}', "'price' twice"),
         ({"items": {"$ref": "#"}}, "[" * 150 + "]" * 150, "nested too deeply"),
         ({"$ref": "#"}, "1", None),
+        ({"$schema": "https://example.com/own", "pattern": r"^a{,2}\Z"}, '"aaa"', "does not match"),
         ({"format": "date"}, '"soon"', "date"),
         ({"$schema": "http://json-schema.org/draft-07/schema#", "items": [False]}, "[1]", "$[0]"),
     ],
