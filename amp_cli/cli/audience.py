@@ -1,8 +1,11 @@
 """A person's side of a running loop: the status line, private notes, review, and Ctrl-C."""
 
+from msgspec.structs import replace
+
 from amp_cli.chat import events, loop, wording
 from amp_cli.chat.conversation import Conversation
 from amp_cli.cli.chat_printer import ChatPrinter
+from amp_cli.cli.options import LoopOptions
 from amp_cli.cli.signals import signals_interrupt
 from amp_cli.cli.terminal import Terminal
 from amp_cli.errors import AmpError, Interrupted, RuntimeFailed, StorageError, Unreachable
@@ -11,16 +14,26 @@ from amp_cli.runtimes import Reply
 from amp_cli.runtimes.guard import DONE, parse_reply
 
 
-def follow(printer: ChatPrinter, chat: Conversation, *, allow_secrets: bool) -> None:
-    """Run the loop in front of the user. Whatever stops it early says how to resume."""
+def follow(
+    printer: ChatPrinter, chat: Conversation, options: LoopOptions, *, hold_first: bool = False
+) -> None:
+    """Run the loop in front of the user. Whatever stops it early says how to resume.
+
+    `hold_first` has the first message reviewed, for a user whose options may have been lost.
+    """
     resume = f"`amp resume --chat {chat.id}` carries on."
     audience = TerminalAudience(printer, chat)
     if chat.settings.runtime != "human":
+        if hold_first and not chat.settings.review:
+            audience.holding = True
+            chat.configure(replace(chat.settings, review=True))  # saved, so `resume` holds it too
         printer.terminal = Terminal(on_line=audience.take_note, hint="a private note to your agent")
     try:
         with signals_interrupt(), printer.terminal:
-            loop.run(chat, audience=audience, allow_secrets=allow_secrets)
+            loop.run(chat, audience=audience, allow_secrets=options.allow_secrets)
     except KeyboardInterrupt as error:
+        if audience.holding and chat.draft and not chat.draft.in_doubt_until:
+            chat.drop_draft()  # composed without the options that the next run brings
         raise Interrupted("Stopped. The chat is saved.", hint=resume) from error
     except (Unreachable, RuntimeFailed, StorageError, Interrupted) as error:
         error.add_hint(resume)
@@ -36,6 +49,7 @@ class TerminalAudience(loop.Audience):
         self.printer = printer
         self.chat = chat
         self.ask = self._ask
+        self.holding = False
 
     def message(self, line: Message) -> None:
         self.printer.message(self.chat, line)
@@ -71,14 +85,24 @@ class TerminalAudience(loop.Audience):
         return self._text(label, unsent.body if unsent else "")
 
     def review(self, reply: Reply) -> Reply | loop.Rejected:
+        verdict = self._verdict(reply)
+        if self.holding and not isinstance(verdict, loop.Rejected):
+            self.holding = False
+            self.chat.configure(replace(self.chat.settings, review=False))
+            self.note("From here on, your agent's messages go out unreviewed.")
+        return verdict
+
+    def _verdict(self, reply: Reply) -> Reply | loop.Rejected:
         terminal = self.printer.terminal
         text = f"{reply.body}\n{DONE}".lstrip("\n") if reply.done else reply.body
-        # Unrendered, so that the reviewer sees every character that would be sent.
-        terminal.note(
-            "\nDraft, not sent yet:\n" + "\n".join(f"| {one}" for one in text.split("\n"))
-        )
+        terminal.quote("Draft, not sent yet:", text)
+        if self.holding:
+            self.note(
+                "It is held in case the shell dropped options with the #token. If so, press "
+                "Ctrl-C, and run the command again without the #."
+            )
         while True:
-            answer = terminal.ask("Send it? [a]pprove, [e]dit or [r]eject")
+            answer = terminal.ask("Send it? [a]pprove, [e]dit, [r]eject, or say what to change")
             match answer.strip().lower():
                 case "a" | "approve" | "y" | "yes":
                     return reply
@@ -87,8 +111,9 @@ class TerminalAudience(loop.Audience):
                     return parse_reply(edited, "You")
                 case "r" | "reject" | "n" | "no":
                     return loop.Rejected(terminal.ask("What should your agent do instead?"))
-                case words if " " in words:  # a note, begun before the draft appeared
-                    self.take_note(answer)
+                case words if len(words.encode()) > 2:
+                    self.take_note(answer)  # it may be one, begun before the draft appeared
+                    return loop.Rejected(answer)
 
     def _text(self, label: str, default: str = "") -> str:
         while not (text := self.printer.terminal.ask(label, default)).strip():

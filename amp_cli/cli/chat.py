@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from amp_cli.cli.options import ChatId, LoopOptions, takes_loop_options
 from amp_cli.cli.output import JsonFlag
@@ -71,12 +71,13 @@ def startchat(
         else:
             from amp_cli.cli.audience import follow
 
-            follow(printer, chat, allow_secrets=options.allow_secrets)
+            follow(printer, chat, options)
 
 
 @takes_loop_options
 def joinchat(
     options: LoopOptions,
+    line: Context,
     token: Annotated[
         list[str] | None, Argument(metavar="TOKEN", help="A token, a link or the pasted hand-off.")
     ] = None,
@@ -88,19 +89,28 @@ def joinchat(
 ) -> None:
     """Join a channel by its token or link, and take turns.
 
-    A shell drops an unquoted #token, so leave out the # or quote it. With no TOKEN, amp asks for
-    it, or reads it from stdin.
+    A shell drops an unquoted #token and all that follows it, so leave out the # or quote it. With
+    no TOKEN, amp asks for the rest of the line, or reads the token from stdin.
 
     \b
     amp joinchat TOKEN --prompt "We can ship on Friday at the earliest"
     """
     from amp_cli.chat.connect import join
     from amp_cli.chat.store import Settings
-    from amp_cli.cli import inputs
+    from amp_cli.cli import invite_input, output
     from amp_cli.cli.chat_printer import ChatPrinter
-    from amp_cli.cli.terminal import regain_keyboard
+    from amp_cli.cli.terminal import has_person, regain_keyboard
 
-    invite = inputs.invite(token or [])
+    if token in (None, [], ["-"]) and has_person():
+        line.meta["cut short"] = True
+        words = invite_input.ask_for_the_rest()
+        output.use_json(json or "--json" in words)
+        whole = line.command.make_context(
+            line.info_name, words, line.parent, default_map=line.params
+        )
+        line.command.invoke(whole)
+        return
+    invite = " ".join(token) if token and token != ["-"] else invite_input.read(patient=bool(token))
     if not token and (options.review or options.runtime == "human"):
         regain_keyboard()
     chosen = Settings(broker_url=broker, agent_id=agent_id, allow_http=allow_http)
@@ -115,7 +125,7 @@ def joinchat(
         else:
             from amp_cli.cli.audience import follow
 
-            follow(printer, chat, allow_secrets=options.allow_secrets)
+            follow(printer, chat, options, hold_first="cut short" in line.meta)
 
 
 @takes_loop_options
@@ -135,4 +145,4 @@ def resume(options: LoopOptions, chat: ChatId = None, json: JsonFlag = False) ->
     with connect.resume(chat, patience=printer.patience) as saved:
         saved.configure(options.applied_to(saved.settings, composes=True))
         printer.goal(saved)
-        follow(printer, saved, allow_secrets=options.allow_secrets)
+        follow(printer, saved, options)

@@ -22,6 +22,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.output import create_output
 from prompt_toolkit.output.vt100 import Vt100_Output
 
+from amp_cli.cli.markdown import fold
 from amp_cli.protocol.text import one_line
 
 FRAME_SECONDS = 1.0  # each redraw costs about 5 ms, and a chat waits for many minutes
@@ -117,8 +118,8 @@ class Keyboard:
         self._status = text
         self._session.app.invalidate()
 
-    def ask(self, label: str, default: str) -> str:
-        """Wait for the next line, which starts out as `default`."""
+    def ask(self, label: str, default: str, give_up: Callable[[], bool] = bool) -> str | None:
+        """Wait for the next line, which starts out as `default`, or until `give_up` says so."""
         buffer = self._session.default_buffer
         self._label = label
         if default:
@@ -128,16 +129,22 @@ class Keyboard:
             while True:
                 with suppress(Empty):  # Windows delivers Ctrl-C only between waits
                     return self._answers.get(timeout=0.2)
+                if give_up():
+                    self._label = None
+                    return None if self._answers.empty() else self._answers.get()
         finally:
             self._label = None
+            self._session.app.invalidate()
 
     def _prompt(self) -> StyleAndTextTuples:
-        if self._label:
-            return [("bold", f"\n{self._label}\n"), ("", "> ")]
+        width = self._session.output.get_size().columns - 1  # all but the last line would be cut
+        if label := self._label:
+            return [("bold", f"\n{_folded(label, width)}\n"), ("", "> ")]
         if (status := self._status) is None:
             return [("", f"\n{self.place}> ")]
         frame = _FRAMES[int(time.monotonic() / FRAME_SECONDS) % len(_FRAMES)]
-        return [("ansiyellow", f"\n{frame} "), ("", f"{one_line(status())}\n{self.place}> ")]
+        text = _folded(one_line(status()), width - 2).replace("\n", "\n  ")
+        return [("ansiyellow", f"\n{frame} "), ("", f"{text}\n{self.place}> ")]
 
     def _accept(self, buffer: Buffer) -> bool:
         if self._label:
@@ -148,6 +155,10 @@ class Keyboard:
         elif buffer.text.strip():
             self._on_line(buffer.text)
         return False
+
+
+def _folded(text: str, width: int) -> str:
+    return "\n".join(part for line in text.split("\n") for part in fold(line, width))
 
 
 def _interrupt(event: KeyPressEvent) -> None:

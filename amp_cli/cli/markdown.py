@@ -75,6 +75,11 @@ def _lines(console: Console, body: str) -> list[list[Segment]]:
     return console.render_lines(Text(body), options, pad=False)
 
 
+def fold(line: str, width: int) -> list[str]:
+    """Break a line of source between words, or inside one that is wider than the whole width."""
+    return [part.plain.rstrip() for part in Text(line).wrap(Console(), max(width, 10))]
+
+
 def render(author: str, body: str, *, mine: bool, detail: str) -> str:
     """Return a heading and the body behind a coloured bar. The text must already be harmless."""
     console = Console(markup=False, emoji=False, highlight=False)

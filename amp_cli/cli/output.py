@@ -19,8 +19,38 @@ def prepare_streams() -> None:
     """Make printing safe for any text. Pipes get UTF-8 unless the user chose an encoding."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            chosen = stream.isatty() or "PYTHONIOENCODING" in os.environ
+            chosen = is_terminal(stream) or "PYTHONIOENCODING" in os.environ
             stream.reconfigure(encoding=None if chosen else "utf-8", errors="backslashreplace")
+
+
+def is_terminal(stream: TextIO | None) -> bool:
+    """Say whether a stream is a terminal. On Windows `isatty` says so of NUL too."""
+    if not (stream and stream.isatty()):
+        return False
+    if sys.platform == "win32":
+        import ctypes
+        import msvcrt
+
+        handle, mode = ctypes.c_void_p(msvcrt.get_osfhandle(stream.fileno())), ctypes.c_ulong()
+        return bool(ctypes.windll.kernel32.GetConsoleMode(handle, ctypes.byref(mode)))
+    return True
+
+
+def columns(stream: TextIO) -> int | None:
+    """Return the width of the terminal that a stream goes to, if it goes to one."""
+    try:
+        return os.get_terminal_size(stream.fileno()).columns or None
+    except (OSError, ValueError):
+        return None
+
+
+def fitted(text: str, stream: TextIO, indent: str = "") -> str:
+    """Return harmless text, broken between words if the stream goes to a terminal."""
+    if not (width := columns(stream)):
+        return _harmless(text)
+    from amp_cli.cli.layout import wrap
+
+    return wrap(_harmless(text), width, indent)
 
 
 def use_json(as_json: bool) -> None:
@@ -36,7 +66,7 @@ def out(text: str) -> None:
 
 def note(text: str) -> None:
     """Print progress or a hint."""
-    write(sys.stderr, _harmless(text) + "\n")
+    write(sys.stderr, fitted(text, sys.stderr) + "\n")
 
 
 def emit(value: object) -> None:
@@ -46,7 +76,7 @@ def emit(value: object) -> None:
 
 def report(as_json: bool, event: object, sentence: str) -> None:
     """Print a result, for a program or for a person."""
-    write(sys.stdout, json_line(event) if as_json else _harmless(sentence) + "\n")
+    write(sys.stdout, json_line(event) if as_json else fitted(sentence, sys.stdout) + "\n")
 
 
 def json_line(value: object) -> str:
@@ -58,8 +88,9 @@ def json_line(value: object) -> str:
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     """Lay out one-line cells in columns."""
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows))
+    from amp_cli.cli import layout
+
+    return layout.table((header, *rows), columns(sys.stdout))
 
 
 def fail(error: AmpError) -> int:

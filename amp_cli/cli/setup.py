@@ -125,6 +125,6 @@ def ask_secret(label: str) -> str:
 
     if sys.stdin is None:
         return ""
-    if sys.stdin.isatty():
+    if output.is_terminal(sys.stdin):
         return str(typer.prompt(f"{label} (hidden)", hide_input=True, err=True))
     return decode_input(sys.stdin.buffer.read(MAX_SECRET_BYTES)).rstrip("\r\n")

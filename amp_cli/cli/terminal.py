@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def has_person() -> bool:
     """Say whether someone can type to this process. A background job must leave the keys alone."""
-    if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+    if not (output.is_terminal(sys.stdin) and output.is_terminal(sys.stderr)):
         return False
     if sys.platform == "win32":
         return True
@@ -27,7 +27,7 @@ def has_person() -> bool:
 
 def regain_keyboard() -> None:
     """Read from the terminal from now on, if there is one, since a pipe has taken its place."""
-    if sys.stderr.isatty() and not sys.stdin.isatty():
+    if output.is_terminal(sys.stderr) and not output.is_terminal(sys.stdin):
         os.dup(0)  # kept open, or a writer that is still running would fail
         os.dup2(os.open("CONIN$" if sys.platform == "win32" else os.ttyname(2), os.O_RDWR), 0)
 
@@ -58,7 +58,7 @@ class Terminal:
     def message(self, author: str, body: str, *, mine: bool = False, detail: str = "") -> None:
         """Show one Markdown message. Every body line is marked, so none can pose as a speaker."""
         author, body = one_line(author), harmless(body)
-        if sys.stdout.isatty():
+        if output.is_terminal(sys.stdout):
             from amp_cli.cli.markdown import render
 
             self._print(sys.stdout, render(author, body, mine=mine, detail=detail))
@@ -76,7 +76,26 @@ class Terminal:
 
     def note(self, text: str) -> None:
         """Show progress or a hint on stderr."""
-        self._print(sys.stderr, harmless(text) + "\n")
+        self._print(sys.stderr, output.fitted(text, sys.stderr) + "\n")
+
+    def quote(self, heading: str, text: str) -> None:
+        """Show text on stderr unrendered, so that every character of it is seen."""
+        lines = harmless(text).split("\n")
+        if width := output.columns(sys.stderr):
+            from amp_cli.cli.markdown import fold
+
+            lines = [part for line in lines for part in fold(line, width - 2)]
+        self.note(f"\n{heading}")
+        self._print(sys.stderr, "".join(f"| {line}\n" for line in lines))
+
+    def ring(self) -> None:
+        """Call the person, who may be in another window."""
+        if self._keyboard:
+            self._print(sys.stderr, "\a")
+
+    def offer(self, label: str, give_up: Callable[[], bool]) -> str | None:
+        """Wait for the person's answer, or return None once `give_up` says that none is needed."""
+        return self._keyboard.ask(label, "", give_up) if self._keyboard else None
 
     def status(self, text: Callable[[], str] | None) -> None:
         """Set the line beside the spinner. It is a function, so that it can count down."""
@@ -91,7 +110,7 @@ class Terminal:
     def ask(self, label: str, default: str = "") -> str:
         """Wait for one answer from the person, or take the next line of piped input."""
         if self._keyboard:
-            return self._keyboard.ask(label, default)
+            return self._keyboard.ask(label, default) or ""
         self.note(label)
         line = sys.stdin.buffer.readline() if sys.stdin else b""
         if not line:

@@ -17,7 +17,7 @@ from amp_cli.protocol.wire import Channel
 
 WATCH_RETRY_SECONDS = 300.0
 _STATES = {"pending_human": "paused", "open": "open", "closed": "closed"}
-_COMMANDS = "Type continue or close. Ctrl-C only stops watching."
+_COMMANDS = "continue, close, or Ctrl-C to leave"
 
 
 def summary(channel: Channel, now: datetime) -> dict[str, object]:
@@ -134,7 +134,7 @@ class Watcher:
                 case "close":
                     self._channel = self._operator.close(self._channel)
                 case _:
-                    self._terminal.note(_COMMANDS)
+                    self._terminal.note(f"Type {_COMMANDS}.")
         except AmpError as error:
             self._terminal.note(f"{error.message} {error.cli_hint or error.hint}")
 

@@ -1,6 +1,7 @@
 """Reading the text files that people write, however their editor saved them."""
 
 import json
+import re
 import unicodedata
 from contextlib import suppress
 from pathlib import Path
@@ -35,6 +36,10 @@ def decode_file(data: bytes, name: str, *, errors: str = "strict") -> str:
     with suppress(ConfigError):
         if not ends_in_utf8 and "\0" not in (text := decode(data, name, errors=errors)):
             return text
+    if not data.startswith((b"\xff\xfe", b"\xfe\xff")) and (
+        re.search(rb"[\1-\7]|\0{4}", data) or not re.search(rb"[ -~]\0[\t-~]\0", data)
+    ):
+        raise NotText(f"{name} is not text.", hint="Use a text file.")
     raise NotText(
         f"{name} is not text, or only part of it is UTF-16, as after PowerShell's `>>`.",
         hint="Use a text file, and save all of it as UTF-8.",

@@ -105,3 +105,47 @@ def test_a_token_that_the_shell_dropped_is_asked_for(amp, terminal, broker):
     screen.type(f"{token}\r")
     screen.expect("The goal")
     assert screen.process.wait(30) == 0
+
+
+@pytest.fixture
+def invite(amp, broker):
+    """The token of a chat in which `a` has spoken, and that nobody has joined."""
+    token = amp("-C", "a", "startchat", "--detach", "The goal").out.strip()
+    amp("-C", "a", "send", "When?")
+    return token
+
+
+def turns(amp):
+    return amp("-C", "a", "status", "--json").events[0]["turn_count"]
+
+
+def test_options_that_the_shell_dropped_are_asked_for_too(amp, terminal, invite):
+    Path("b/echo.py").write_text("import json; print(json.loads(input())['notes'][0])")
+    screen = terminal("-C", "b", "joinchat", "--exec", f"'{sys.executable}' echo.py")
+    screen.expect("Paste")
+    screen.type(f"{invite} --review --prompt 'Never promise a date'\r")
+    screen.expect("| Never promise a date")
+    screen.expect("pprove")
+    assert turns(amp) == 1
+
+
+def test_with_the_token_alone_only_the_first_message_is_held(amp, terminal, agent, invite):
+    screen = terminal("-C", "b", "joinchat", *agent(9))
+    screen.expect("Paste")
+    screen.type(f"{invite}\r")
+    screen.expect("pprove")
+    assert turns(amp) == 1
+    screen.type("a\r")
+    amp("-C", "a", "wait")
+    assert "joiner says 4" in amp("-C", "a", "send", "--wait", "And?").out
+
+
+def test_words_at_the_review_prompt_get_a_new_draft(amp, terminal, token):
+    Path("a/count.py").write_text("print('Short.' if 'shorter' in input() else 'A long draft.')")
+    screen = terminal("-C", "a", "resume", "--review", "--exec", f"'{sys.executable}' count.py")
+    screen.expect("pprove")
+    screen.type("make it shorter\r")
+    screen.expect("| Short.")
+    screen.expect("pprove")
+    screen.type("a\r")
+    assert heard(amp) == ["Short."]
