@@ -66,7 +66,7 @@ def test_the_loop_has_an_unfit_result_corrected_twice_then_gives_up(empty):
     chat, turns = empty.start(result_file="out", schema=SCHEMA), []
     assert amp_cli.run(chat, lambda turn: turns.append(turn) or block("{}")) == "closed"
     assert (len(turns), empty.stored(), written(empty)[0]) == (3, [], None)
-    assert "'port' is a required property" in turns[1].notes[-1]
+    assert '"port" is a required property' in turns[1].notes[-1]
 
 
 def test_what_cannot_work_is_refused_before_a_channel_opens(empty):
