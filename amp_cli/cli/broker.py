@@ -216,7 +216,7 @@ def password(owner: Annotated[str, typer.Argument(metavar="OWNER")], db: Db = No
     with _services(db) as services:
         services.accounts.owner(owner)
         secret = ask_secret("New password")
-        if sys.stdin and sys.stdin.isatty() and secret != ask_secret("Once more"):
+        if output.is_terminal(sys.stdin) and secret != ask_secret("Once more"):
             raise UsageError("The two passwords differ.", hint="Nothing changed. Try again.")
         services.accounts.set_password(owner, secret)
     output.out(f"Set the password of {owner}.")
