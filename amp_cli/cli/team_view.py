@@ -145,7 +145,7 @@ def follow(team: Team, runner: "Runner", chain: int, cursor: int, *, as_json: bo
         output.note("Also finishing work that an earlier command left queued.")
     for _ in runner.progress(chain):
         feed.catch_up(chain)
-        if sys.stderr.isatty():
+        if output.is_terminal(sys.stderr):
             composing = {(one.agent.display_name, one.channel.name) for one in team.composing()}
             for agent, channel in composing - announced:
                 output.note(f"\n{agent} is working in #{channel}...")
