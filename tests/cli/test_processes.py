@@ -108,7 +108,14 @@ def test_a_step_loads_no_library_that_it_does_not_use(amp, token):
     command = [sys.executable, "-X", "importtime", "-m", "amp_cli", "-Ca", "send", "hi"]
     ran = subprocess.run([*command, "--timeout", "9"], capture_output=True, text=True, check=True)
     assert "httpx" in loaded(ran)
-    assert not loaded(ran) & {"pydantic", "rich", "tenacity", "jsonschema_rs", "asyncio", "starlette"}
+    assert not loaded(ran) & {
+        "pydantic",
+        "rich",
+        "tenacity",
+        "jsonschema_rs",
+        "asyncio",
+        "starlette",
+    }
 
 
 def loaded(ran):
