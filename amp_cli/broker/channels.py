@@ -61,7 +61,7 @@ class ChannelService:
             if self.store.count_open(agent.owner, now) >= limits.MAX_OPEN_CHANNELS_PER_OWNER:
                 raise RequestRefused(
                     429,
-                    "too_many_channels",
+                    Code.TOO_MANY_CHANNELS,
                     f"An owner may have {limits.MAX_OPEN_CHANNELS_PER_OWNER} open channels. "
                     "Close some, or wait for their time limit",
                 )

@@ -12,7 +12,7 @@ from amp_cli.broker.db import Database
 from amp_cli.broker.errors import RequestRefused
 from amp_cli.broker.records import ChannelState
 from amp_cli.broker.store import ChannelStore
-from amp_cli.protocol.wire import MAX_BODY_BYTES
+from amp_cli.protocol.wire import MAX_BODY_BYTES, Code
 
 # What the rows and indexes around the text take.
 _CHAT_BYTES = 2048
@@ -36,7 +36,7 @@ class Storage:
         if size_bytes > 0 and self.quota_bytes is not None and total > self.quota_bytes:
             raise RequestRefused(
                 413,
-                "over_quota",
+                Code.OVER_QUOTA,
                 f"The chat's creator has used up their {self.quota_bytes / 1e6:,g} MB on this "
                 "broker. They can close chats that they no longer need, or ask its host to run "
                 "`amp broker prune`",

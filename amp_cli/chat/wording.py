@@ -74,7 +74,7 @@ def ending(channel: Channel, chat_id: str) -> str:
 
 def limits_ignored(channel: Channel, max_turns: int | None, ttl_seconds: int | None) -> str:
     """Say which limits apply, if the broker did not grant those asked for. Otherwise empty."""
-    granted_seconds = seconds_left(channel, channel.created_at)
+    granted_seconds = round((channel.ttl_expires_at - channel.created_at).total_seconds())
     if max_turns in (None, channel.max_turns) and ttl_seconds in (None, granted_seconds):
         return ""
     return (
@@ -85,7 +85,7 @@ def limits_ignored(channel: Channel, max_turns: int | None, ttl_seconds: int | N
 
 def seconds_left(channel: Channel, now: datetime) -> int:
     """Return the time until the channel pauses."""
-    return max(0, round((channel.ttl_expires_at - now).total_seconds()))
+    return max(0, round((channel.ttl_expires_at - channel.broker_time(now)).total_seconds()))
 
 
 def duration(seconds: float) -> str:

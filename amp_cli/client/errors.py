@@ -51,6 +51,10 @@ def explain(url: str, response: httpx.Response, content: bytes, now: datetime) -
     said = refusal.detail
     detail = said if isinstance(said, str) else "; ".join(problem.msg for problem in said)
     detail = one_line(hide_tokens(detail[:2000]))
+    if refusal.code in (Code.OVER_QUOTA, Code.TOO_MANY_CHANNELS):  # waiting frees nothing
+        return BrokerError(
+            f"The broker at {url} has no room. {detail}.", hint="Nothing was changed."
+        )
     if status in (408, 429) or status >= 500:
         return Trouble(
             f"The broker at {url} answered HTTP {status}: {detail}",

@@ -11,6 +11,7 @@ import re
 import ssl
 import time
 from collections.abc import Mapping
+from datetime import datetime, timedelta
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
@@ -19,10 +20,11 @@ import msgspec
 
 from amp_cli import __version__
 from amp_cli.client.errors import explain
-from amp_cli.client.retry import Patience, Trouble
+from amp_cli.client.retry import Patience, Trouble, http_date
 from amp_cli.errors import BrokerError, ConfigError, Unreachable
 from amp_cli.protocol.text import one_line
 from amp_cli.protocol.urls import is_loopback, parse_broker_url
+from amp_cli.protocol.wire import MAX_CLOCK_ERROR_SECONDS
 
 T = TypeVar("T")
 
@@ -52,6 +54,7 @@ class Link:
     ) -> None:
         self.url = parse_broker_url(url, "the settings")
         self.patience = patience or Patience()
+        self.clock_ahead_seconds = 0  # of the broker's, as of its last answer
         self._headers = {
             "Accept-Encoding": "identity",
             "Cache-Control": "no-cache",
@@ -93,7 +96,9 @@ class Link:
             extensions={"timeout": timeout.as_dict()},
         )
         try:
+            sent_at = self.patience.clock.now()
             response = self._http.send(request, stream=True)
+            self._compare_clocks(response, sent_at)
             try:
                 # A server hangs up after its own crash, which could cut off the next request.
                 # Leaving the answer unread drops the connection from our side first.
@@ -103,7 +108,8 @@ class Link:
         except httpx.RequestError as error:
             raise self._network_error(error) from error
         if not response.is_success:
-            raise explain(self.url, response, content, self.patience.clock.now())
+            now = self.patience.clock.now() - timedelta(seconds=self.clock_ahead_seconds)
+            raise explain(self.url, response, content, now)
         try:
             return msgspec.json.decode(content, type=answer)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
@@ -113,6 +119,15 @@ class Link:
                 f"{self.url} did not answer as a broker does: it sent {what}.",
                 hint="Check the broker URL, and any proxy or sign-in page on the way to it.",
             ) from error
+
+    def _compare_clocks(self, response: httpx.Response, sent_at: datetime) -> None:
+        # A server stamps its answer at some time during the request, to a second or two.
+        date = response.headers.get("Date")
+        took = self.patience.seconds_since(sent_at)
+        if date and took < 2 * ANSWER_TIMEOUT_SECONDS and (stamped := http_date(date)):
+            ahead = (sent_at - stamped).total_seconds()
+            wrong = not -took - 3 <= ahead <= 3 and abs(ahead) < MAX_CLOCK_ERROR_SECONDS
+            self.clock_ahead_seconds = round(ahead) if wrong else 0
 
     def _read(self, response: httpx.Response) -> bytes:
         content, deadline = bytearray(), time.monotonic() + MAX_READING_SECONDS

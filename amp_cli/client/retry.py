@@ -17,6 +17,11 @@ T = TypeVar("T")
 
 FIRST_CONTACT_SECONDS = 3.0
 
+# Only a suspended machine or process takes this much longer than it meant to.
+_OVERSLEPT_SECONDS = 5.0
+_LONGEST_TRY_SECONDS = 60.0
+_LONG_TRIES_FORGIVEN = 3  # since a try may also just be that slow
+
 
 class Trouble(Unreachable):
     """A failure that may pass. It is the only kind that amp retries."""
@@ -52,6 +57,10 @@ class Patience:
         if self.stop.is_set():
             raise Interrupted("Stopped.")
 
+    def seconds_since(self, moment: datetime) -> float:
+        """Return how far the clock has moved."""
+        return (self.clock.now() - moment).total_seconds()
+
     @contextmanager
     def lasting(self, seconds: float) -> Iterator[None]:
         """Change how long a request is retried, inside a `with` block."""
@@ -62,7 +71,10 @@ class Patience:
             self.seconds = usual
 
     def persist(self, attempt: Callable[[], T]) -> T:
-        """Call `attempt` until it stops raising Trouble, or the time is up."""
+        """Call `attempt` until it stops raising Trouble, or the time is up.
+
+        The time starts again after a suspend, since the network is often the last thing to wake.
+        """
         try:
             return attempt()
         except Trouble as trouble:
@@ -74,13 +86,30 @@ class Patience:
         began, failures = self.clock.now(), [first]
         backoff = tenacity.wait_exponential_jitter(multiplier=0.25, max=10, jitter=0.25)
 
+        forgiven = 0
+
         def again() -> T:
+            nonlocal began, forgiven
             if failures:
                 raise failures.pop()  # so that the first retry waits like any other
-            return attempt()
+            tried_at = self.clock.now()
+            try:
+                return attempt()
+            except Trouble as trouble:
+                too_long = self.seconds_since(tried_at) > _LONGEST_TRY_SECONDS
+                if too_long and trouble.status is None and forgiven < _LONG_TRIES_FORGIVEN:
+                    began, forgiven = self.clock.now(), forgiven + 1
+                raise
+
+        def sleep(seconds: float) -> None:
+            nonlocal began
+            slept_at = self.clock.now()
+            self.sleep(seconds)
+            if abs(self.seconds_since(slept_at) - seconds) > _OVERSLEPT_SECONDS:
+                began = self.clock.now()
 
         def out_of_time(state: "RetryCallState") -> bool:
-            return (self.clock.now() - began).total_seconds() + state.upcoming_sleep > self.seconds
+            return self.seconds_since(began) + state.upcoming_sleep > self.seconds
 
         def announce(state: "RetryCallState") -> None:
             if state.attempt_number == 1:
@@ -97,7 +126,7 @@ class Patience:
             retry=tenacity.retry_if_exception_type(Trouble),
             wait=lambda state: max(backoff(state), _trouble(state).retry_after_seconds),
             stop=out_of_time,
-            sleep=self.sleep,
+            sleep=sleep,
             before_sleep=announce,
             retry_error_callback=give_up,
         )(again)
@@ -107,15 +136,21 @@ class Patience:
 
 def retry_after(header: str, now: datetime) -> float:
     """Return the seconds that a Retry-After header asks for, or 0."""
+    if header.isdecimal():
+        return float(header)
+    when = http_date(header)
+    return (when - now).total_seconds() if when else 0
+
+
+def http_date(header: str) -> datetime | None:
+    """Return the time that a header gives, if it gives one."""
     from email.utils import parsedate_to_datetime
 
     try:
-        if header.isdecimal():
-            return float(header)
         when = parsedate_to_datetime(header)
-        return (when.replace(tzinfo=when.tzinfo or UTC) - now).total_seconds()
-    except ValueError:
-        return 0
+    except (ValueError, OverflowError):
+        return None
+    return when.replace(tzinfo=when.tzinfo or UTC)
 
 
 def _trouble(state: "RetryCallState") -> Trouble:

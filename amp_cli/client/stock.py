@@ -1,13 +1,38 @@
 """Getting along with the stock broker, which has no error codes and trips over some Markdown."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from amp_cli.client.retry import Trouble
+from amp_cli.errors import Refused
 from amp_cli.protocol.wire import Code, Polled, StoredMessage
 
 PAST_ALL_MESSAGES = 2**31 - 1
 UNREADABLE = "[amp: the broker fails on this message. Ask for it again in plainer Markdown.]"
 _PROOFS = 10  # so many failures in step with successes are not chance
+
+
+class HoldsNul(Refused):
+    """The stock broker cannot store a NUL on PostgreSQL, and answers as if it had crashed."""
+
+    code = "breaks_broker"
+    hint = "Take it out, or write it as \\0."
+
+    def __init__(self, what: str) -> None:
+        super().__init__(
+            f"The {what} holds a NUL character, which this broker cannot store. It was not sent."
+        )
+
+
+@contextmanager
+def blaming_nul(what: str, text: str | None) -> Iterator[None]:
+    """Name the cause of a 500. Nothing is refused beforehand, since on SQLite a NUL is stored."""
+    try:
+        yield
+    except Trouble as trouble:
+        if trouble.status == 500 and "\0" in (text or ""):
+            raise HoldsNul(what) from trouble
+        raise
 
 
 def code_from_words(status: int, detail: str) -> Code | None:

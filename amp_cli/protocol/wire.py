@@ -4,17 +4,19 @@ Fields marked *bundled* are additions: the stock broker ignores them on the way 
 on the way out, so each has a default that describes the stock broker.
 """
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
 MAX_BODY_BYTES = 8192
 DEFAULT_MAX_TURNS = 10
 DEFAULT_TTL_SECONDS = 30 * 60
+MAX_CLOCK_ERROR_SECONDS = 100 * 365 * 86_400
 
 Status = Literal["open", "pending_human", "closed"]
+_ClockError = Annotated[int, msgspec.Meta(ge=-MAX_CLOCK_ERROR_SECONDS, le=MAX_CLOCK_ERROR_SECONDS)]
 
 
 class Feature(StrEnum):
@@ -44,6 +46,8 @@ class Code(StrEnum):
     PAUSED = "paused"
     CLOSED = "closed"
     NOT_LATEST = "not_latest"  # `answers_seq` is not the channel's last seq
+    OVER_QUOTA = "over_quota"
+    TOO_MANY_CHANNELS = "too_many_channels"
     TOO_MANY_TURNS = "too_many_turns"  # these two come with `limit`
     TOO_MUCH_TIME = "too_much_time"
 
@@ -90,6 +94,12 @@ class Channel(msgspec.Struct, frozen=True, kw_only=True):
     members: tuple[Member, ...]
     features: tuple[str, ...] = ()  # bundled
     idempotent: bool = False  # bundled: EXACTLY_ONCE, as brokers without `features` say it
+    # No broker sends this. The client notes how far its own clock is ahead of the broker's.
+    clock_ahead_seconds: _ClockError | msgspec.UnsetType = msgspec.UNSET
+
+    def broker_time(self, now: datetime) -> datetime:
+        """Return our own time as the broker's clock has it, to compare with the times here."""
+        return now - timedelta(seconds=self.clock_ahead_seconds or 0)
 
     def has(self, feature: Feature) -> bool:
         """Say whether this channel's broker has a feature."""
