@@ -42,7 +42,7 @@ class ChannelService:
         """Open a channel with the agent in the creator's seat."""
         if agent.owner is None:
             raise NotForGuests
-        now = self.now()
+        now, ttl_seconds = self.now(), new.ttl_seconds or wire.DEFAULT_TTL_SECONDS
         channel = ChannelState(
             id=str(uuid4()),
             token=keys.new_join_token(),
@@ -50,7 +50,8 @@ class ChannelService:
             status="open",
             max_turns=new.max_turns or wire.DEFAULT_MAX_TURNS,
             turn_count=0,
-            expires_at=now + (new.ttl_seconds or wire.DEFAULT_TTL_SECONDS),
+            expires_at=now + (new.invite_seconds or ttl_seconds),
+            ttl_from_join_seconds=ttl_seconds if new.invite_seconds else None,
             created_at=now,
             closed_at=None,
             close_reason=None,
@@ -102,9 +103,9 @@ class ChannelService:
             if key is not None and (first := self.store.first_answer(channel, seat.position, key)):
                 return first
             now = self.now()
-            after = rules.after_post(channel, new.answers_seq)
+            after = rules.after_post(rules.after_asking(channel, seat, None), new.answers_seq)
             if new.close_reason is not None:
-                after = rules.after_close(after, new.close_reason, now)
+                after = rules.after_close(after, new.close_reason, now, seat)
             seq = after.turn_count
             answer = wire.Posted(
                 seq=seq, status=after.status, turn_count=seq, max_turns=after.max_turns
@@ -125,15 +126,25 @@ class ChannelService:
         """Close a channel as one of its members."""
         with self._db.transaction():
             self._db.lock(token)
-            channel, _ = self.as_member(agent, token)
-            return self._save(channel, rules.after_close(channel, reason, self.now()))
+            channel, seat = self.as_member(agent, token)
+            return self._save(channel, rules.after_close(channel, reason, self.now(), seat))
+
+    def set_asking(self, agent: KeyHolder, token: str, asking: bool) -> ChannelState:
+        """Show the other member that this one waits for its person, or no longer does."""
+        with self._db.transaction():
+            self._db.lock(token)
+            channel, seat = self.as_member(agent, token)
+            since = self.now() if asking else None
+            return self._save(channel, rules.after_asking(channel, seat, since))
 
     def close_as_owner(self, owner: str, token: str, reason: str | None) -> ChannelState:
         """Close a channel as the owner of one of its members."""
         with self._db.transaction():
             self._db.lock(token)
             channel = self.as_owner(owner, token)
-            return self._save(channel, rules.after_close(channel, reason, self.now()))
+            seat = next(seat for seat in channel.seats if seat.owner == owner)
+            closed = rules.after_close(channel, reason, self.now(), seat, by_owner=True)
+            return self._save(channel, closed)
 
     def reopen(
         self, owner: str, token: str, turns: int | None, minutes: int | None

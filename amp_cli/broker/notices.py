@@ -29,9 +29,11 @@ class Notices:
     def channel_closed(self, channel: ChannelState, now: float) -> None:
         """Send one notice to each owner. Call it in the transaction that closes the channel."""
         subject = "Chat closed: " + " and ".join(seat.address for seat in channel.seats)
+        closer = channel.seats[channel.closed_from or 0].address
         body = (
             f"- Creator: {channel.seats[0].address}\n"
             f"- Reason: {channel.close_reason}\n"
+            f"- Closed by: {'the owner of ' if channel.closed_by_owner else ''}{closer}\n"
             f"- Turns: {channel.turn_count} of {channel.max_turns}\n"
             f"- Channel: {channel.id}\n"
         )

@@ -19,18 +19,20 @@ class PresenceMarks:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._store = ChannelStore(db)
-        self._marks: dict[tuple[str, int], tuple[float, int]] = {}
+        self._marks: dict[tuple[str, int], tuple[float, int, float | None]] = {}
         self._mutex = Lock()
 
     def mark(self, channel: ChannelState, seat: SeatState, now: float, up_to_seq: int) -> None:
         """Note that this seat has been given what this state of the channel has, up to a seq."""
         with self._mutex:
-            read_seq = max(self.of(channel, seat)[1], min(channel.turn_count, up_to_seq))
-            self._marks[channel.id, seat.position] = (now, read_seq)
+            _, read_seq, read_at = self.of(channel, seat)
+            if (given := min(channel.turn_count, up_to_seq)) > read_seq:
+                read_seq, read_at = given, now
+            self._marks[channel.id, seat.position] = (now, read_seq, read_at)
 
-    def of(self, channel: ChannelState, seat: SeatState) -> tuple[float | None, int]:
-        """Return the time of the seat's last poll and the highest `seq` it has been given."""
-        return self._marks.get((channel.id, seat.position), (seat.polled_at, seat.read_seq))
+    def of(self, channel: ChannelState, seat: SeatState) -> tuple[float | None, int, float | None]:
+        """Return the time of the seat's last poll, the highest `seq` it was given, and when."""
+        return self._marks.get((channel.id, seat.position), (seat.polled_at, seat.read_seq, seat.read_at))
 
     def flush(self) -> None:
         """Store the marks. If the database fails they stay, and reading carries on."""

@@ -49,6 +49,8 @@ class SeatState(Struct, frozen=True):
     joined_at: float
     polled_at: float | None = None
     read_seq: int = 0
+    read_at: float | None = None
+    asking_since: float | None = None
 
 
 class ChannelState(Struct, frozen=True):
@@ -65,6 +67,10 @@ class ChannelState(Struct, frozen=True):
     closed_at: float | None
     close_reason: str | None
     seats: tuple[SeatState, ...]
+    ttl_from_join_seconds: int | None = None  # while this is set, `expires_at` ends the invite
+    continued_at: float | None = None
+    closed_from: int | None = None  # a seat's position
+    closed_by_owner: int = 0  # 1 if that seat's owner closed it, and not its agent
 
 
 class MessageRow(Struct, frozen=True):

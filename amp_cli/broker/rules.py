@@ -33,7 +33,18 @@ def after_join(channel: ChannelState, agent: KeyHolder, now: float) -> ChannelSt
     if len(channel.seats) >= SEATS:
         raise RequestRefused(409, Code.FULL, "Channel is full: both seats are taken")
     seat = SeatState(len(channel.seats), agent.agent_id, agent.owner, agent.address, now)
+    if (seconds := channel.ttl_from_join_seconds) is not None:
+        channel = replace(channel, expires_at=now + seconds, ttl_from_join_seconds=None)
     return replace(channel, seats=(*channel.seats, seat))
+
+
+def after_asking(channel: ChannelState, seat: SeatState, since: float | None) -> ChannelState:
+    """Show that a seat waits for its person or, with None, that it no longer does."""
+    if channel.status == "closed" or (seat.asking_since is None) == (since is None):
+        return channel
+    changed = replace(seat, asking_since=since)
+    seats = tuple(changed if one.position == seat.position else one for one in channel.seats)
+    return replace(channel, seats=seats)
 
 
 def after_post(channel: ChannelState, answers_seq: int | None) -> ChannelState:
@@ -51,11 +62,13 @@ def after_post(channel: ChannelState, answers_seq: int | None) -> ChannelState:
     return replace(channel, turn_count=turn_count, status="pending_human", close_reason="max_turns")
 
 
-def after_close(channel: ChannelState, reason: str | None, now: float) -> ChannelState:
-    """Close for good. The first reason stays."""
+def after_close(
+    channel: ChannelState, reason: str | None, now: float, seat: SeatState, *, by_owner: bool = False
+) -> ChannelState:
+    """Close for good, as a seat's agent or its owner. The first close stays."""
     if channel.status == "closed":
         return channel
-    return replace(channel, status="closed", close_reason=reason or "human", closed_at=now)
+    return replace(channel, status="closed", close_reason=reason or "human", closed_at=now, closed_from=seat.position, closed_by_owner=int(by_owner))
 
 
 def after_continue(
@@ -77,7 +90,7 @@ def after_continue(
     if expires_at <= now:
         expires_at = now + DEFAULT_TTL_SECONDS
     return replace(
-        channel, status="open", close_reason=None, max_turns=max_turns, expires_at=expires_at
+        channel, status="open", close_reason=None, max_turns=max_turns, expires_at=expires_at, continued_at=now
     )
 
 

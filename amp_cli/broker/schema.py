@@ -103,4 +103,12 @@ MIGRATIONS: Migrations = [
             WHERE s.owner = owners.username AND s.position = 0)""",
         "CREATE INDEX notices_by_channel ON notices (channel_id)",
     ],
+    [
+        "ALTER TABLE channels ADD COLUMN ttl_from_join_seconds INTEGER",
+        "ALTER TABLE channels ADD COLUMN continued_at DOUBLE PRECISION",
+        "ALTER TABLE channels ADD COLUMN closed_from INTEGER",
+        "ALTER TABLE channels ADD COLUMN closed_by_owner INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE seats ADD COLUMN read_at DOUBLE PRECISION",
+        "ALTER TABLE seats ADD COLUMN asking_since DOUBLE PRECISION",
+    ],
 ]

@@ -22,7 +22,7 @@ from amp_cli.protocol.wire import Posted
 
 # Columns, in the order of each record's fields.
 _OWNER = "id, username, password_hash, created_at"
-_SEAT = "position, agent_id, owner, address, joined_at, polled_at, read_seq"
+_SEAT = "position, agent_id, owner, address, joined_at, polled_at, read_seq, read_at, asking_since"
 _AGENT = "id, owner, name, address, role, description, system_prompt, created_at"
 _NOTICE = "id, owner, channel_id, subject, body, is_read, created_at"
 
@@ -30,7 +30,9 @@ _NOTICE = "id, owner, channel_id, subject, body, is_read, created_at"
 _CHANNELS = """
     SELECT c.id, c.token, c.prompt, c.status, c.max_turns, c.turn_count, c.expires_at,
            c.created_at, c.closed_at, c.close_reason,
-           s.position, s.agent_id, s.owner, s.address, s.joined_at, s.polled_at, s.read_seq
+           c.ttl_from_join_seconds, c.continued_at, c.closed_from, c.closed_by_owner,
+           s.position, s.agent_id, s.owner, s.address, s.joined_at, s.polled_at, s.read_seq,
+           s.read_at, s.asking_since
     FROM channels c JOIN seats s ON s.channel_id = c.id"""
 _CHANNEL_BY_TOKEN = f"{_CHANNELS} WHERE c.token = ? ORDER BY s.position"
 _MESSAGES_BETWEEN = """
@@ -88,8 +90,9 @@ class ChannelStore:
     def add(self, channel: ChannelState) -> None:
         self._run(
             """INSERT INTO channels
-               (id, token, owner, prompt, status, max_turns, turn_count, expires_at, created_at)
-               VALUES (?, ?, ?, ?, 'open', ?, 0, ?, ?)""",
+               (id, token, owner, prompt, status, max_turns, turn_count, expires_at, created_at,
+                ttl_from_join_seconds)
+               VALUES (?, ?, ?, ?, 'open', ?, 0, ?, ?, ?)""",
             channel.id,
             channel.token,
             channel.seats[0].owner,
@@ -97,38 +100,50 @@ class ChannelStore:
             channel.max_turns,
             channel.expires_at,
             channel.created_at,
+            channel.ttl_from_join_seconds,
         )
         self._add_seat(channel.id, channel.seats[0])
 
     def save(self, old: ChannelState, new: ChannelState) -> None:
-        """Write what differs. Limits and reasons only ever change along with the status."""
+        """Write what differs. Limits and reasons only change along with the status or a join."""
         for seat in new.seats[len(old.seats) :]:
             self._add_seat(new.id, seat)
         if new.turn_count != old.turn_count:
             self._run("UPDATE channels SET turn_count = ? WHERE id = ?", new.turn_count, new.id)
-        if new.status != old.status:
+        for before, seat in zip(old.seats, new.seats, strict=False):
+            if seat.asking_since != before.asking_since:
+                sql = "UPDATE seats SET asking_since = ? WHERE channel_id = ? AND position = ?"
+                self._run(sql, seat.asking_since, new.id, seat.position)
+        if (new.status, new.ttl_from_join_seconds) != (old.status, old.ttl_from_join_seconds):
             self._run(
                 """UPDATE channels
-                   SET status = ?, max_turns = ?, expires_at = ?, closed_at = ?, close_reason = ?
+                   SET status = ?, max_turns = ?, expires_at = ?, closed_at = ?, close_reason = ?,
+                       ttl_from_join_seconds = ?, continued_at = ?, closed_from = ?,
+                       closed_by_owner = ?
                    WHERE id = ?""",
                 new.status,
                 new.max_turns,
                 new.expires_at,
                 new.closed_at,
                 new.close_reason,
+                new.ttl_from_join_seconds,
+                new.continued_at,
+                new.closed_from,
+                new.closed_by_owner,
                 new.id,
             )
 
     def _add_seat(self, channel_id: str, seat: SeatState) -> None:
-        sql = f"INSERT INTO seats (channel_id, {_SEAT}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+        sql = f"INSERT INTO seats (channel_id, {_SEAT}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
         self._run(sql, channel_id, *astuple(seat))
 
-    def save_poll(self, channel_id: str, position: int, polled_at: float, read_seq: int) -> None:
+    def save_poll(self, channel_id: str, position: int, polled_at: float, read_seq: int, read_at: float | None) -> None:
         self._run(
-            """UPDATE seats SET polled_at = ?, read_seq = ?
+            """UPDATE seats SET polled_at = ?, read_seq = ?, read_at = ?
                WHERE channel_id = ? AND position = ? AND read_seq <= ?""",
             polled_at,
             read_seq,
+            read_at,
             channel_id,
             position,
             read_seq,
@@ -236,7 +251,8 @@ def _channel(rows: Sequence[Row]) -> ChannelState:
         *first[:2],
         first[2].decode(),
         *first[3:10],
-        tuple(SeatState(*r[10:]) for r in rows),
+        tuple(SeatState(*r[14:]) for r in rows),
+        *first[10:14],
     )
     return ChannelState(*fields)
 

@@ -35,12 +35,17 @@ def channel(state: ChannelState, presence: PresenceMarks) -> wire.Channel:
         closed_at=None if state.closed_at is None else _time(state.closed_at),
         close_reason=state.close_reason,
         members=tuple(_member(seat, *presence.of(state, seat)) for seat in state.seats),
+        ttl_from_join_seconds=state.ttl_from_join_seconds,
+        continued_at=None if state.continued_at is None else _time(state.continued_at),
+        closed_by=None
+        if state.closed_from is None
+        else wire.Closer(state.seats[state.closed_from].address, bool(state.closed_by_owner)),
         features=_FEATURES,
         idempotent=True,
     )
 
 
-def _member(seat: SeatState, polled_at: float | None, read_seq: int) -> wire.Member:
+def _member(seat: SeatState, polled_at: float | None, read_seq: int, read_at: float | None) -> wire.Member:
     return wire.Member(
         agent_address=seat.address,
         role="member" if seat.position else "creator",
@@ -48,6 +53,8 @@ def _member(seat: SeatState, polled_at: float | None, read_seq: int) -> wire.Mem
         guest=seat.owner is None,
         last_polled_at=None if polled_at is None else _time(polled_at),
         read_seq=read_seq,
+        read_at=None if read_at is None else _time(read_at),
+        asking_since=None if seat.asking_since is None else _time(seat.asking_since),
     )
 
 

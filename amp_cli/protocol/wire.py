@@ -13,6 +13,7 @@ import msgspec
 MAX_BODY_BYTES = 8192
 DEFAULT_MAX_TURNS = 10
 DEFAULT_TTL_SECONDS = 30 * 60
+INVITE_SECONDS = 24 * 3600
 MAX_CLOCK_ERROR_SECONDS = 100 * 365 * 86_400
 
 Status = Literal["open", "pending_human", "closed"]
@@ -22,6 +23,7 @@ _ClockError = Annotated[int, msgspec.Meta(ge=-MAX_CLOCK_ERROR_SECONDS, le=MAX_CL
 class Feature(StrEnum):
     """What a broker can do beyond the stock one. Each channel lists its broker's."""
 
+    ASKING = "asking"  # a member can show that it waits for its person
     ERROR_CODES = "error_codes"  # a refusal has a `code` beside its `detail`
     EXACTLY_ONCE = "exactly_once"  # posts honour `idempotency_key`, `answers_seq`, `close_reason`
     GUESTS = "guests"
@@ -75,6 +77,15 @@ class Member(msgspec.Struct, frozen=True, kw_only=True):
     guest: bool = False  # bundled
     last_polled_at: datetime | None = None  # bundled
     read_seq: int | None = None  # bundled: the highest seq delivered to this member
+    read_at: datetime | None = None  # bundled: when that one was delivered
+    asking_since: datetime | None = None  # bundled: it waits for its person's answer
+
+
+class Closer(msgspec.Struct, frozen=True):
+    """Who closed a channel: the agent at this address, or the `person` who owns it."""
+
+    address: str
+    person: bool
 
 
 class Channel(msgspec.Struct, frozen=True, kw_only=True):
@@ -92,6 +103,10 @@ class Channel(msgspec.Struct, frozen=True, kw_only=True):
     closed_at: datetime | None = None
     close_reason: str | None = None
     members: tuple[Member, ...]
+    # bundled: until someone joins, the time limit to come. `ttl_expires_at` then ends the invite.
+    ttl_from_join_seconds: int | None = None
+    continued_at: datetime | None = None  # bundled
+    closed_by: Closer | None = None  # bundled
     features: tuple[str, ...] = ()  # bundled
     idempotent: bool = False  # bundled: EXACTLY_ONCE, as brokers without `features` say it
     # No broker sends this. The client notes how far its own clock is ahead of the broker's.
@@ -107,7 +122,7 @@ class Channel(msgspec.Struct, frozen=True, kw_only=True):
 
     def differs(self, other: "Channel") -> bool:
         """Say whether anything but messages and presence has changed."""
-        states = {(c.status, len(c.members), c.max_turns, c.ttl_expires_at) for c in (self, other)}
+        states = {(c.status, c.max_turns, c.ttl_expires_at, *(one.asking_since for one in c.members)) for c in (self, other)}
         return len(states) > 1
 
     def masked(self, text: str) -> str:
@@ -132,6 +147,7 @@ class NewChannel(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     initial_prompt: str = ""
     max_turns: int | None = None  # bundled
     ttl_seconds: int | None = None  # bundled
+    invite_seconds: int | None = None  # bundled: wait this long for a join, and only then count
 
 
 class Created(msgspec.Struct, frozen=True, kw_only=True):

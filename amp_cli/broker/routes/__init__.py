@@ -51,6 +51,7 @@ ROUTES = (
     _route("guest", "POST /channels/*/guests", channels.guest),
     _route("channel", "GET /channels/*", channels.show),
     _route("close", "POST /channels/*/close", channels.close),
+    _route("asking", "POST /channels/*/asking", channels.asking),
     _route("admin_list", "GET /admin/channels", operator.list_channels),
     _route("admin_poll", "GET /admin/channels/*", operator.poll),
     _route("admin_close", "POST /admin/channels/*/close", operator.close),

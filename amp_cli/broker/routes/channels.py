@@ -39,8 +39,13 @@ class _Who(Struct, frozen=True):
     agent_id: str
 
 
+class _Asking(_Who, frozen=True):
+    asking: bool
+
+
 class _AgentPoll(PollQuery, frozen=True, kw_only=True):
     agent_id: str
+    peek: bool = False
 
 
 class CloseRequest(Struct, frozen=True):
@@ -73,6 +78,7 @@ def create(broker: Services, request: Request) -> Response:
     check_size("initial_prompt", new.initial_prompt)
     _check_cap("max_turns", new.max_turns, limits.MAX_TURNS, wire.Code.TOO_MANY_TURNS)
     _check_cap("ttl_seconds", new.ttl_seconds, limits.MAX_TTL_SECONDS, wire.Code.TOO_MUCH_TIME)
+    _check_cap("invite_seconds", new.invite_seconds, limits.MAX_TTL_SECONDS, wire.Code.TOO_MUCH_TIME)
     channel = broker.channels.create(broker.accounts.acting_as(caller, new.agent_id), new)
     link = request.origin and f"{request.origin}/j/{channel.token}"
     return reply(wire.Created(id=channel.id, join_token=channel.token, invite_url=link))
@@ -121,6 +127,8 @@ def poll(broker: Services, request: Request, token: str) -> Response | Hold:
 
     def load(caller: KeyHolder) -> ChannelState:
         agent = broker.accounts.acting_as(caller, query.agent_id)
+        if query.peek:
+            return broker.channels.as_member(agent, token)[0]
         return broker.channels.poll(agent, token, query.since_seq + query.limit)
 
     return answer_or_hold(
@@ -148,6 +156,17 @@ def close(broker: Services, request: Request, token: str) -> Response:
     return reply(views.channel(channel, broker.channels.presence))
 
 
+def asking(broker: Services, request: Request, token: str) -> Response:
+    caller, fields = caller_of(broker, request), request.fields(_Asking)
+    agent = broker.accounts.acting_as(caller, fields.agent_id)
+    channel = broker.channels.set_asking(agent, token, fields.asking)
+    return reply(views.channel(channel, broker.channels.presence))
+
+
+def _who_asks(channel: ChannelState) -> list[int]:
+    return [seat.position for seat in channel.seats if seat.asking_since is not None]
+
+
 def answer_or_hold(
     channels: ChannelService,
     query: PollQuery,
@@ -156,6 +175,7 @@ def answer_or_hold(
 ) -> Response | Hold:
     """Answer if there is news. `reload` checks the caller again, who may lose access meanwhile."""
     seen_members = len(channel.seats) if query.seen_members is None else query.seen_members
+    seen_asking = _who_asks(channel)
 
     def consider(channel: ChannelState, final: bool) -> Response | Hold:
         if (
@@ -163,6 +183,7 @@ def answer_or_hold(
             or channel.turn_count > query.since_seq
             or channel.status != query.seen_status
             or len(channel.seats) != seen_members
+            or _who_asks(channel) != seen_asking
         ):
             polled = wire.Polled(channel=views.channel(channel, channels.presence), messages=())
             return _with_messages(polled, channels, channel, query.since_seq, query)
