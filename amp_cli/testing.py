@@ -43,10 +43,29 @@ __all__ = [
 ]
 
 # What the bundled broker adds to the stock one, and `stock=True` takes away.
-_ADDED_ROUTES = {"guest", "notices"}
-_ADDED_PARAMETERS = {"wait", "seen_status", "seen_members", "html", "limit"}
-_ADDED_IN = {"max_turns", "ttl_seconds", "idempotency_key", "answers_seq", "close_reason"}
-_ADDED_OUT = {"invite_url", "features", "idempotent", "guest", "last_polled_at", "read_seq"}
+_ADDED_ROUTES = {"guest", "notices", "asking"}
+_ADDED_PARAMETERS = {"wait", "seen_status", "seen_members", "html", "limit", "peek"}
+_ADDED_IN = {
+    "max_turns",
+    "ttl_seconds",
+    "idempotency_key",
+    "answers_seq",
+    "close_reason",
+    "invite_seconds",
+}
+_ADDED_OUT = {
+    "invite_url",
+    "features",
+    "idempotent",
+    "guest",
+    "last_polled_at",
+    "read_seq",
+    "ttl_from_join_seconds",
+    "continued_at",
+    "closed_by",
+    "read_at",
+    "asking_since",
+}
 _ADDED_OUT |= {"channel_id", "code", "limit"}
 
 

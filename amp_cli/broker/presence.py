@@ -32,7 +32,9 @@ class PresenceMarks:
 
     def of(self, channel: ChannelState, seat: SeatState) -> tuple[float | None, int, float | None]:
         """Return the time of the seat's last poll, the highest `seq` it was given, and when."""
-        return self._marks.get((channel.id, seat.position), (seat.polled_at, seat.read_seq, seat.read_at))
+        return self._marks.get(
+            (channel.id, seat.position), (seat.polled_at, seat.read_seq, seat.read_at)
+        )
 
     def flush(self) -> None:
         """Store the marks. If the database fails they stay, and reading carries on."""
@@ -43,7 +45,7 @@ class PresenceMarks:
         with suppress(StorageError):
             with self._db.transaction(durable=False):
                 for seat, mark in marks:
-                    self._store.save_poll(*seat, *mark)
+                    self._store.save_poll(seat[0], seat[1], *mark)
             with self._mutex:
                 for seat, mark in marks:
                     if self._marks.get(seat) == mark:

@@ -63,12 +63,24 @@ def after_post(channel: ChannelState, answers_seq: int | None) -> ChannelState:
 
 
 def after_close(
-    channel: ChannelState, reason: str | None, now: float, seat: SeatState, *, by_owner: bool = False
+    channel: ChannelState,
+    reason: str | None,
+    now: float,
+    seat: SeatState,
+    *,
+    by_owner: bool = False,
 ) -> ChannelState:
     """Close for good, as a seat's agent or its owner. The first close stays."""
     if channel.status == "closed":
         return channel
-    return replace(channel, status="closed", close_reason=reason or "human", closed_at=now, closed_from=seat.position, closed_by_owner=int(by_owner))
+    return replace(
+        channel,
+        status="closed",
+        close_reason=reason or "human",
+        closed_at=now,
+        closed_from=seat.position,
+        closed_by_owner=int(by_owner),
+    )
 
 
 def after_continue(
@@ -90,7 +102,12 @@ def after_continue(
     if expires_at <= now:
         expires_at = now + DEFAULT_TTL_SECONDS
     return replace(
-        channel, status="open", close_reason=None, max_turns=max_turns, expires_at=expires_at, continued_at=now
+        channel,
+        status="open",
+        close_reason=None,
+        max_turns=max_turns,
+        expires_at=expires_at,
+        continued_at=now,
     )
 
 

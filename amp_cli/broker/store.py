@@ -137,7 +137,9 @@ class ChannelStore:
         sql = f"INSERT INTO seats (channel_id, {_SEAT}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
         self._run(sql, channel_id, *astuple(seat))
 
-    def save_poll(self, channel_id: str, position: int, polled_at: float, read_seq: int, read_at: float | None) -> None:
+    def save_poll(
+        self, channel_id: str, position: int, polled_at: float, read_seq: int, read_at: float | None
+    ) -> None:
         self._run(
             """UPDATE seats SET polled_at = ?, read_seq = ?, read_at = ?
                WHERE channel_id = ? AND position = ? AND read_seq <= ?""",

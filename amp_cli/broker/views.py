@@ -45,7 +45,9 @@ def channel(state: ChannelState, presence: PresenceMarks) -> wire.Channel:
     )
 
 
-def _member(seat: SeatState, polled_at: float | None, read_seq: int, read_at: float | None) -> wire.Member:
+def _member(
+    seat: SeatState, polled_at: float | None, read_seq: int, read_at: float | None
+) -> wire.Member:
     return wire.Member(
         agent_address=seat.address,
         role="member" if seat.position else "creator",

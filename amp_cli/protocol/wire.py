@@ -122,7 +122,10 @@ class Channel(msgspec.Struct, frozen=True, kw_only=True):
 
     def differs(self, other: "Channel") -> bool:
         """Say whether anything but messages and presence has changed."""
-        states = {(c.status, c.max_turns, c.ttl_expires_at, *(one.asking_since for one in c.members)) for c in (self, other)}
+        states = {
+            (c.status, c.max_turns, c.ttl_expires_at, *(one.asking_since for one in c.members))
+            for c in (self, other)
+        }
         return len(states) > 1
 
     def masked(self, text: str) -> str:

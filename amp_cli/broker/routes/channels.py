@@ -78,7 +78,9 @@ def create(broker: Services, request: Request) -> Response:
     check_size("initial_prompt", new.initial_prompt)
     _check_cap("max_turns", new.max_turns, limits.MAX_TURNS, wire.Code.TOO_MANY_TURNS)
     _check_cap("ttl_seconds", new.ttl_seconds, limits.MAX_TTL_SECONDS, wire.Code.TOO_MUCH_TIME)
-    _check_cap("invite_seconds", new.invite_seconds, limits.MAX_TTL_SECONDS, wire.Code.TOO_MUCH_TIME)
+    _check_cap(
+        "invite_seconds", new.invite_seconds, limits.MAX_TTL_SECONDS, wire.Code.TOO_MUCH_TIME
+    )
     channel = broker.channels.create(broker.accounts.acting_as(caller, new.agent_id), new)
     link = request.origin and f"{request.origin}/j/{channel.token}"
     return reply(wire.Created(id=channel.id, join_token=channel.token, invite_url=link))
