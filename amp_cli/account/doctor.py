@@ -13,7 +13,7 @@ import httpx
 import msgspec
 
 from amp_cli import runtimes
-from amp_cli.account import git
+from amp_cli import git
 from amp_cli.account.logins import saved_login
 from amp_cli.account.registration import Agent
 from amp_cli.chat.seats import builtin_broker

@@ -14,7 +14,7 @@ from pathlib import Path
 import httpx
 import msgspec
 
-from amp_cli.account import git
+from amp_cli import git
 from amp_cli.account.logins import allowing_http
 from amp_cli.client.errors import HttpRefusal
 from amp_cli.client.http import Link

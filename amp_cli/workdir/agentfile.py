@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator
 
 from amp_cli.errors import ConfigError
-from amp_cli.secrets import KEY_PREFIX, KEY_SHAPE, hide_keys
-from amp_cli.workdir.source import UUID_SHAPE, Source, make_source, tidy, unwrap
+from amp_cli.secrets import KEY_PREFIX, KEY_SHAPE, UUID_SHAPE, hide_keys
+from amp_cli.workdir.source import Source, make_source, tidy, unwrap
 from amp_cli.workdir.textfile import plain_newlines
 
 _LABELS = {
@@ -43,7 +43,10 @@ def read_agent_file(name: str, text: str) -> tuple[Source, str]:
 
 def _source(name: str, lines: list[str], generated: str) -> Source:
     values: dict[str, str | None] = {}
-    for field, text in _header(lines):
+    fields, prose = _header(lines), "\n".join(lines)
+    if not _is_for_a_broker(fields, prose + generated):
+        return Source(name)
+    for field, text in fields:
         value = tidy(field, text, name)
         if value and values.get(field) not in (None, value):
             label = field.replace("_", " ").replace("url", "URL")
@@ -53,8 +56,6 @@ def _source(name: str, lines: list[str], generated: str) -> Source:
             )
         values[field] = value or values.get(field)
     declared = bool(values.keys() - {"api_key"})
-
-    prose = "\n".join(lines)
     if KEY_PREFIX in prose:
         values["api_key"] = values.get("api_key") or _only(KEY_SHAPE, prose)
         if values["api_key"] and "agent_id" not in values:  # a SOUL.md in free prose
@@ -65,6 +66,14 @@ def _source(name: str, lines: list[str], generated: str) -> Source:
     elif not declared:
         return Source(name)
     return make_source(name, values, declared=declared)
+
+
+def _is_for_a_broker(fields: list[tuple[str, str]], text: str) -> bool:
+    """Other tools' profiles have ids, addresses and keys too, but none of a broker's shapes."""
+    return KEY_PREFIX in text or any(
+        field == "broker_url" or (field == "agent_id" and re.fullmatch(UUID_SHAPE, unwrap(value)))
+        for field, value in fields
+    )
 
 
 def _only(shape: str, text: str) -> str | None:

@@ -13,7 +13,6 @@ _FAMILIES = (
     ("AMP_BROKER_URL", "AMP_AGENT_ID", "AMP_AGENT_ADDRESS", "AMP_API_KEY"),
     tuple(f"AGENT_MAILER_{name}" for name in ("BROKER_URL", "AGENT_ID", "ADDRESS", "API_KEY")),
 )
-KEY_VARIABLES = (*(family[-1] for family in _FAMILIES), "DISCORD_BOT_TOKEN")
 # Passing over a line for one of these would change who answers, or where a prompt is sent.
 _SETTINGS = {
     *("AMP_RUNTIME", "AMP_MODEL", "AMP_ALLOW_HTTP", "SSL_CERT_FILE"),

@@ -1,7 +1,8 @@
 """A workdir's settings, secrets and profile, and the identity that its files add up to.
 
 Flags beat files, and files beat inherited variables, which fill gaps. Files must agree with each
-other. A key that was saved with one broker's URL is never sent to another host.
+other. A key that was saved with one broker's URL is never sent to another host, and a key from
+outside the folder goes to an address that only the folder names once the user has said yes.
 """
 
 import os
@@ -11,11 +12,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from amp_cli import trust
 from amp_cli.errors import ConfigError
 from amp_cli.protocol.urls import is_loopback
-from amp_cli.secrets import KEY_PREFIX, KEY_SHAPE, is_broker_key, secret_values
+from amp_cli.secrets import KEY_PREFIX, KEY_SHAPE, exported_secrets, is_broker_key, secret_values
+from amp_cli.trust.settings import FolderSettings
 from amp_cli.workdir.agentfile import read_agent_file
-from amp_cli.workdir.envfile import KEY_VARIABLES, EnvFile, parse_env, variable_sources
+from amp_cli.workdir.envfile import EnvFile, parse_env, variable_sources
+from amp_cli.workdir.folders import STATE_FOLDER
 from amp_cli.workdir.source import Source, make_source, unwrap
 from amp_cli.workdir.textfile import read_text
 
@@ -44,7 +48,7 @@ class Workdir:
     """A folder as it was when it was read."""
 
     path: Path
-    settings: Mapping[str, str] = field(repr=False)  # .env laid over the environment
+    settings: FolderSettings = field(repr=False)
     secrets: Mapping[str, str] = field(repr=False)  # where each was found, to its value
     profile: str = field(repr=False)  # AGENT.md or SOUL.md, as the agent's prompt shows it
     files: Sequence[Source]  # in order of precedence
@@ -56,6 +60,7 @@ class Workdir:
         """Return the identity, or None if there is no trace of one. The arguments are flags."""
         flags = make_source("the command line", {"broker_url": broker_url, "agent_id": agent_id})
         if not any(source.declared for source in (flags, *self.files, *self.inherited)):
+            self._refuse_subfolder()
             return None
         url = self.broker_url(broker_url)
         if flags.problem:
@@ -64,9 +69,11 @@ class Workdir:
         inherited = [source for source in self.inherited if source.broker_url in (None, url)]
         files = self.files if self._files_are_for(url) else []
         agent = flags.agent_id or _agreed("agent_id", files) or _first("agent_id", inherited)
-        key = self.api_key(url)
-        if not (url and agent and key):
+        source = self._key_source(url)
+        key = source.api_key if source else None
+        if not (url and agent and source and key):
             raise self._incomplete(url, agent, key)
+        self._may_send(source, url, flags.broker_url)
         same_agent = [one for one in (*files, *inherited) if one.agent_id in (None, agent)]
         address = _first("address", same_agent)
         return Identity(broker_url=url, agent_id=agent, address=address, api_key=key)
@@ -84,13 +91,48 @@ class Workdir:
         _raise_problems(variables)
         return _agreed("broker_url", variables)
 
-    def api_key(self, url: str | None) -> str | None:
-        """Return the key that is meant for the broker at `url`, if there is one."""
-        source = self.key_source(url)
-        return source.api_key if source else None
+    def key_source(self, url: str, flag: str | None = None) -> Source | None:
+        """Return the place whose key is meant for the broker at `url`, if there is one."""
+        if source := self._key_source(url):
+            self._may_send(source, url, flag)
+        return source
 
-    def key_source(self, url: str | None) -> Source | None:
-        """Return the place that `api_key` takes the key from."""
+    def link_settings(self, url: str, key: str | None = None) -> Mapping[str, str]:
+        """Return the settings for sending `key`, or else a login or a token, to a broker."""
+        is_own = key is not None and any(source.api_key == key for source in self.files)
+        return self.settings.for_connection(url, with_own_key=is_own)
+
+    def _may_send(self, source: Source, url: str, flag: str | None) -> None:
+        named = [one.broker_url for one in self.inherited if one.name in (source.name, ENVIRONMENT)]
+        if source in self.files or flag or url in named:
+            return
+        request = trust.Request(
+            "broker",
+            f"send the key in {source.name} to {url}",
+            f"{url} {source.api_key}",
+            fix=f"set AMP_BROKER_URL={url} in {source.name}",
+        )
+        trust.require(self.path, request)
+
+    def _refuse_subfolder(self) -> None:
+        """The built-in broker is not what someone inside an agent's workdir expects."""
+        if self.files or os.path.exists(self.path / STATE_FOLDER / "chats.db"):  # noqa: PTH110
+            return
+        for folder in self.path.parents:
+            reader = _Reader(folder, follow_links=False)
+            with suppress(ConfigError):  # it may well be someone else's
+                if any(source.agent_id for source in reader.sources()[0]):
+                    break
+        else:
+            return
+        raise ConfigError(
+            f"This folder has no identity, but it is inside the workdir {folder}, which has.",
+            hint="Use that workdir. To stay on the built-in broker, put an empty AGENT.md here.",
+            cli_hint="Run amp there, or name it with -C. "
+            "To stay on the built-in broker, put an empty AGENT.md here.",
+        )
+
+    def _key_source(self, url: str | None) -> Source | None:
         _raise_problems(self.files)
         ours = self._files_are_for(url)
         keyed = [source for source in self.files if source.api_key and ours]
@@ -147,15 +189,13 @@ def read_workdir(path: Path) -> Workdir:
     """Read a workdir. A faulty identity is raised later, by `Workdir.identity`."""
     path = path.absolute()
     reader = _Reader(path)
-    pages = [page for spellings in _AGENT_FILES if (page := reader.agent_file(spellings))]
-    env = reader.env_file(ENV_FILE)
+    files, pages, env = reader.sources()
     if env.problem:
         raise env.problem
-    configs = [_config_source(name, text) for name in _CONFIG_FILES if (text := reader.read(name))]
-    files = [*(source for source, _ in pages), *env.sources, *configs]
 
     inherited = []
-    if any(source.declared for source, _ in pages) or configs:
+    others = (one for one in files if one.name != ENV_FILE)
+    if any(one.declared or one.agent_id or one.name in _CONFIG_FILES for one in others):
         with suppress(ConfigError):  # the parent folder may well be someone else's
             inherited = [
                 Source(source.name, source.broker_url, api_key=source.api_key)
@@ -163,14 +203,12 @@ def read_workdir(path: Path) -> Workdir:
             ]
     environment = dict(os.environ)
     inherited += variable_sources(ENVIRONMENT, environment)
-    keys = {name: unwrap(value) for name, value in environment.items() if name in KEY_VARIABLES}
-    keys |= {name: value for name, value in environment.items() if is_broker_key(value)}
-    reader.keep(secret_values(keys), ENVIRONMENT)
+    reader.keep(exported_secrets({k: unwrap(v) for k, v in environment.items()}), ENVIRONMENT)
 
     pages.sort(key=lambda page: not page[0].declared)
     return Workdir(
         path=path,
-        settings=environment | env.variables,
+        settings=FolderSettings(path, environment, env.variables),
         secrets=reader.secrets,
         profile=pages[0][1] if pages else "",
         files=files,
@@ -181,10 +219,27 @@ def read_workdir(path: Path) -> Workdir:
 class _Reader:
     """Reads a workdir's files, noting every secret that it passes."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, follow_links: bool = True) -> None:
         self._path = path
+        self._follow_links = follow_links
         self._values: set[str] = set()
         self.secrets: dict[str, str] = {}
+
+    def sources(self) -> tuple[list[Source], list[tuple[Source, str]], EnvFile]:
+        """Return what each file says, in order of precedence; the profiles; and the .env."""
+        pages = [page for spellings in _AGENT_FILES if (page := self.agent_file(spellings))]
+        env = self.env_file(ENV_FILE)
+        configs = [_config_source(one, text) for one in _CONFIG_FILES if (text := self.read(one))]
+        others = [*env.sources, *configs]
+        for index, (source, profile) in enumerate(pages):
+            # Other tools give a SOUL.md an id too. It is ours if the rest of an identity is here.
+            rest = [*(one for one, _ in pages if one is not source), *others]
+            bare = not (source.broker_url or is_broker_key(source.api_key) or source.problem)
+            taken = any(one.agent_id not in (None, source.agent_id) for one in rest)
+            if bare and source.name.lower() == "soul.md":
+                kept = Source(source.name) if taken else source._replace(declared=False)
+                pages[index] = kept, profile
+        return [*(source for source, _ in pages), *others], pages, env
 
     def read(self, name: str) -> str | None:
         text = self._text(name)
@@ -226,6 +281,10 @@ class _Reader:
             return None
         if os.path.isdir(file):  # noqa: PTH112 (a virtual environment is often called .env)
             return None
+        if name != PARENT_ENV_FILE and (request := trust.link_request(self._path, file)):
+            if not self._follow_links:
+                return None
+            trust.require(self._path, request)
         # Prose goes to a model. The values in other files are ASCII in any legacy encoding.
         return read_text(file, errors="strict" if file.suffix.lower() == ".md" else "replace")
 

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from amp_cli.errors import ConfigError
 from amp_cli.protocol.urls import parse_broker_url
-from amp_cli.secrets import KEY_PREFIX, KEY_SHAPE, is_broker_key
+from amp_cli.secrets import KEY_PREFIX, KEY_SHAPE, UUID_SHAPE, is_broker_key
 
-UUID_SHAPE = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 FIELDS = ("broker_url", "agent_id", "address", "api_key")
 
 # What editors and web pages leave around a value: spaces, invisible marks, quotes, emphasis.

@@ -1,0 +1,43 @@
+"""What counts as a secret, finding one, and hiding one: for chats, teams, tools and errors alike.
+
+This stops accidents, and an agent that was talked into pasting a key. It cannot stop one that
+encodes the key first.
+"""
+
+from amp_cli.secrets.finding import REMOVED, find_secret, find_secret_in_file, redact, remove_secrets
+from amp_cli.secrets.keys import (
+    KEY_PREFIX,
+    KEY_SHAPE,
+    TOKEN_LENGTH,
+    TOKEN_SHAPE,
+    hide_keys,
+    hide_tokens,
+    is_broker_key,
+)
+from amp_cli.secrets.paths import Readable
+from amp_cli.secrets.values import UUID_SHAPE, is_placeholder, is_stock, names_secret
+from amp_cli.secrets.variables import Exported, exported_secrets, file_secrets, secret_values
+
+__all__ = [
+    "KEY_PREFIX",
+    "KEY_SHAPE",
+    "REMOVED",
+    "TOKEN_LENGTH",
+    "TOKEN_SHAPE",
+    "UUID_SHAPE",
+    "Exported",
+    "Readable",
+    "exported_secrets",
+    "file_secrets",
+    "find_secret",
+    "find_secret_in_file",
+    "hide_keys",
+    "hide_tokens",
+    "is_broker_key",
+    "is_placeholder",
+    "is_stock",
+    "names_secret",
+    "redact",
+    "remove_secrets",
+    "secret_values",
+]

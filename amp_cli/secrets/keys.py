@@ -1,0 +1,23 @@
+"""The two secrets of the protocol: a broker's key, and a channel's token."""
+
+import re
+
+KEY_PREFIX = "amk_"
+KEY_SHAPE = r"amk_[0-9A-Za-z]{32,}"
+TOKEN_LENGTH = 22
+TOKEN_SHAPE = rf"(?<![0-9A-Za-z])([0-9A-Za-z]{{{TOKEN_LENGTH}}})(?![0-9A-Za-z])"
+
+
+def is_broker_key(key: str | None) -> bool:
+    """Say whether this looks like a key that a broker issued."""
+    return key is not None and key.startswith(KEY_PREFIX)
+
+
+def hide_keys(text: str, notice: str = "<key>") -> str:
+    """Blank out anything that begins like a broker's key."""
+    return re.sub(KEY_PREFIX + "[0-9A-Za-z]{8,}", notice, text) if KEY_PREFIX in text else text
+
+
+def hide_tokens(text: str) -> str:
+    """Blank out anything shaped like a token or a key, for text that amp did not write."""
+    return re.sub(TOKEN_SHAPE, "<token>", hide_keys(text))

@@ -1,0 +1,273 @@
+"""What a secret looks like in text: by its issuer's prefix, by its form, or by what precedes it.
+
+Patterns keep to what both `re` and RE2 accept, so they have no look-around. Each repeat that can
+fail is bounded, which keeps a search linear. The first group, if there is one, is the secret.
+"""
+
+import base64
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from amp_cli.secrets.values import (
+    UUID_SHAPE,
+    is_ordinary_word,
+    is_placeholder,
+    is_random,
+    is_stock,
+    names_secret,
+)
+
+
+class Span(NamedTuple):
+    """Where a secret stands, and words for it that do not give it away."""
+
+    start: int
+    end: int
+    what: str
+
+
+def _is_issued(found: re.Match[str]) -> bool:
+    """A key begins a word, also after an escape in a JSON string, and is not made of words."""
+    before = found.string[max(found.start() - 3, 0) : found.start()]
+    begins = not re.search(r"[\w+]$", before, re.ASCII) or re.search(r"\\[nrt]$|%\w\w$", before)
+    pieces = re.split(r"[-_.]", found[0])
+    wordy = all(re.fullmatch(r"[A-Za-z]{0,15}\d{0,4}", piece) for piece in pieces) and not any(
+        re.search(r"[a-z][A-Z]{2}", piece) for piece in pieces
+    )
+    return bool(begins) and not wordy and not is_placeholder(found[0])
+
+
+def _is_filled_in(found: re.Match[str]) -> bool:
+    return not is_placeholder(found[found.lastindex or 0])
+
+
+class Shape(NamedTuple):
+    """One kind of secret. Its pattern is tried only on text that holds one of its lowercase marks."""
+
+    what: str
+    marks: tuple[str, ...]
+    pattern: str
+    confirm: Callable[[re.Match[str]], bool] = _is_issued
+
+
+def _prefixed(what: str, prefixes: str, body: str) -> Shape:
+    choices = "|".join(map(re.escape, prefixes.split()))
+    return Shape(what, tuple(prefixes.lower().split()), f"(?:{choices}){body}")
+
+
+def _is_signed_token(found: re.Match[str]) -> bool:
+    claims = _decoded(found[0].split(".")[1])
+    samples = (b'"John Doe"', b'"supabase-demo"', b'"iss":"joe"')  # jwt.io, Supabase, RFC 7519
+    return _is_issued(found) and not any(sample in claims for sample in samples)
+
+
+def _is_real_password(password: str, user: str = "") -> bool:
+    stand_in = re.match(r"[$#]?\{|<|.*[-_]pass(?:word)?$", password, re.IGNORECASE)
+    return not (
+        stand_in
+        or len(password) < 4
+        or password == user
+        or is_placeholder(password)
+        or is_stock(password.rstrip("0123456789!"))
+    )
+
+
+def _is_url_password(found: re.Match[str]) -> bool:
+    user, host = found[0][3:].partition(":")[0], found[0].rpartition("@")[2].lower()
+    if host.startswith(("sha256", "sha512")) or re.match(r"\d+[?#,;)]", found[1]):
+        return False  # an image's tag and digest; or a port, and an @ in whatever follows the URL
+    is_nearby = "." not in host or re.match(r"127\.|0\.0\.0\.0|(?:.*\.)?example\b", host)
+    is_plain = all(map(is_ordinary_word, re.split("[-_]", found[1])))
+    return _is_real_password(found[1], user) and not (is_nearby and is_plain)
+
+
+def _is_basic_login(found: re.Match[str]) -> bool:
+    user, colon, password = _decoded(found[1]).decode("latin-1").partition(":")
+    is_login = bool(colon) and (user + password).isascii() and (user + password).isprintable()
+    return is_login and (_is_real_password(password, user) or is_random(user))
+
+
+def _is_generated(found: re.Match[str]) -> bool:
+    value = found[1]
+    if value.startswith(("eyJ", "pk_", "phc_", "ssh-")) and value.count(".") != 1:
+        return False  # published; or a JSON Web Token, which its own shape judges
+    is_key = is_random(value) or is_random(re.sub("[-_]", "", value), 24)
+    return not is_placeholder(value) and (is_key or re.fullmatch(UUID_SHAPE, value) is not None)
+
+
+def _name_at(found: re.Match[str]) -> str:
+    """Return the whole name, of which the pattern took only the end."""
+    before = found.string[max(found.start() - 40, 0) : found.start()]
+    return re.split(r"[^\w-]|\\[nrt]", before)[-1] + re.split(r"[^\w-]", found[0])[0]
+
+
+def _is_assigned_secret(found: re.Match[str]) -> bool:
+    name = _name_at(found)
+    if name.lower().endswith("key") and not name.isupper():  # most keys in code open a map
+        kinds = "api|app|access|account|secret|private|master|auth|subscription|sign|crypt|licen"
+        if not re.search(kinds, name.lower()):
+            return False
+    is_call = found.string.startswith("(", found.end())
+    return names_secret(name) and name.lower() != "key" and not is_call and _is_generated(found)
+
+
+def _is_chosen_password(found: re.Match[str]) -> bool:
+    """People choose passwords, so these need not look random; but code must not pass for one."""
+    value = found[1]
+    is_code = re.fullmatch(r"[A-Za-z_.]+\d?", value) or re.search(r"[(\[{]|^[$%/~]", value)
+    return not is_code and _is_real_password(value)
+
+
+def _decoded(text: str) -> bytes:
+    try:
+        return base64.urlsafe_b64decode(text + "==")
+    except ValueError:
+        return b""
+
+
+_PLAIN, _SAFE, _BASE64 = "[0-9A-Za-z]", r"[\w-]", "[0-9A-Za-z+/]"
+_HEX = "[0-9a-f]"
+_PEM_GAP = r"""(?:[\s>"'+,#*-]|\\[nr])"""  # a key may be quoted, in JSON, in a comment or a diff
+
+SHAPES = (
+    Shape("a broker API key", ("amk_",), rf"amk_{_PLAIN}{{32,}}", _is_filled_in),
+    _prefixed("an AWS access key id", "AKIA ASIA ABIA ACCA", r"[0-9A-Z]{16}\b"),
+    _prefixed("an AWS Bedrock key", "ABSK bedrock-api-key-", f"{_BASE64}{{100,}}"),
+    _prefixed("a GitHub token", "ghp_ gho_ ghu_ ghs_ ghr_", f"{_PLAIN}{{30,}}"),
+    _prefixed("a GitHub token", "github_pat_", r"\w{40,}"),
+    _prefixed(
+        "a GitLab token",
+        "glpat- gldt- glrt- glptt- glcbt- glft- glimt- gloas- glsoat- glagent- glffct- GR1348941",
+        f"{_SAFE}{{20,}}",
+    ),
+    _prefixed("an Anthropic API key", "sk-ant-", f"{_SAFE}{{20,}}"),
+    _prefixed("an OpenAI-style API key", "sk-", rf"(?:[a-z]{{2,8}}-{_SAFE}{{20,}}|{_PLAIN}{{32,}})"),
+    _prefixed("a model provider's key", "gsk_ xai- pplx- csk- r8_ jina_", f"{_PLAIN}{{32,}}"),
+    _prefixed("a model provider's key", "nvapi- tvly- pcsk_ lsv2_ tgp_v1_", f"{_SAFE}{{30,}}"),
+    _prefixed("a Hugging Face token", "hf_ api_org_", f"{_PLAIN}{{34,}}"),
+    _prefixed("a Slack token", "xoxa- xoxb- xoxe- xoxo- xoxp- xoxr- xoxs- xapp-", r"\d[\w-]{16,}"),
+    _prefixed("a Google API key", "AIza", f"{_SAFE}{{35}}"),
+    _prefixed("a Google OAuth secret", "GOCSPX- ya29.", r"[\w.-]{28,}"),
+    _prefixed(
+        "a Stripe secret key",
+        "sk_live_ sk_test_ sk_prod_ rk_live_ rk_test_ rk_prod_ whsec_",
+        f"{_PLAIN}{{20,}}",
+    ),
+    _prefixed("an npm token", "npm_", f"{_PLAIN}{{36,}}"),
+    _prefixed("a PyPI token", "pypi-AgE", f"{_SAFE}{{50,}}"),
+    _prefixed("a package registry's token", "rubygems_ CLOJARS_ AKCp cmVmd", f"{_PLAIN}{{48,}}"),
+    _prefixed("a Docker token", "dckr_pat_ dckr_oat_", f"{_SAFE}{{24,}}"),
+    _prefixed("a SendGrid API key", "SG.", rf"{_SAFE}{{22}}\.{_SAFE}{{43}}"),
+    _prefixed("a Shopify token", "shpat_ shpca_ shppa_ shpss_", f"{_HEX}{{32}}"),
+    _prefixed("a DigitalOcean token", "dop_v1_ doo_v1_ dor_v1_", f"{_HEX}{{64}}"),
+    _prefixed("a Vault token", "hvs. hvb. hvr.", f"{_SAFE}{{24,}}"),
+    _prefixed("an age key", "AGE-SECRET-KEY-1", "[0-9A-Z]{58}"),
+    _prefixed("a service's key", "dapi SK pul- sbp_ sntryu_ xkeysib- PMAK-", f"{_HEX}{{24,}}[\\w-]*"),
+    _prefixed(
+        "a service's key",
+        "lin_api_ ntn_ pnu_ rdme_ dp.pt. dp.st. glsa_ glc_ sntrys_ ops_eyJ eyJrIjoi EZAK EZTK p8e- "
+        "ico- fm1a_ fm1r_ fm2_ shippo_live_ shippo_test_ EAAC EAAM nfp_ phx_",
+        f"{_BASE64}{{32,}}",
+    ),
+    _prefixed(
+        "a service's key",
+        "pscale_tkn_ pscale_pw_ pscale_oauth_ HRKU- ATATT3 sq0atp- sq0csp- fo1_ fio-u- sgp_ sgamp_ "
+        "duffel_live_ duffel_test_ sha256~ tskey- sb_secret_ figd_ dt0c01. FLWSECK tk-us- NRAK-",
+        r"[\w.=-]{22,}",
+    ),
+    _prefixed("an Alibaba access key id", "LTAI", rf"{_PLAIN}{{20}}\b"),
+    Shape("an Azure client secret", ("q~",), r"[\w~.]{3}\dQ~[\w~.-]{31,34}"),
+    Shape("an Azure key", ("jqqj99",), rf"{_PLAIN}{{52}}JQQJ99{_PLAIN}{{26}}"),
+    Shape("a Terraform token", (".atlasv1.",), rf"\.atlasv1\.{_SAFE}{{60,}}", _is_filled_in),
+    Shape("a Telegram bot token", (":aa",), rf"\d{{6}}:AA{_SAFE}{{32,}}", _is_filled_in),
+    Shape("a Discord bot token", (".",), r"[MNO][TjzD][\w-]{22,26}\.[\w-]{6}\.[\w-]{27,}"),
+    Shape(
+        "a Slack webhook",
+        ("hooks.slack.com",),
+        r"hooks\.slack\.com/[a-z]{8,9}/T\w{6,20}/[\w/]{28,}",
+        _is_filled_in,
+    ),
+    Shape(
+        "a Discord webhook",
+        ("/api/webhooks/",),
+        r"/api/webhooks/\d{17,20}/[\w-]{60,}",
+        _is_filled_in,
+    ),
+    Shape("a Teams webhook", ("/incomingwebhook/",), r"/IncomingWebhook/\w{32}", _is_filled_in),
+    Shape(
+        "a private key",  # the first line alone is just talk about keys
+        ("private key",),
+        r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
+        rf"(?:{_PEM_GAP}{{0,40}}(?:{_BASE64}{{16,}}|(?:Proc-Type|DEK-Info|Version|Comment):[^\n\\]*))+"
+        rf"(?:{_PEM_GAP}{{0,40}}[0-9A-Za-z+/=]{{1,16}}{_PEM_GAP}{{1,40}}END)?",
+        _is_filled_in,
+    ),
+    Shape(
+        "a JSON Web Token",
+        (".eyj",),
+        r"eyJ[\w-]{8,500}\.eyJ[\w-]{8,}\.[\w-]{16,}",
+        _is_signed_token,
+    ),
+    Shape(
+        "a password in a URL",
+        ("://",),
+        r"""://[^\s/:@"'\[]{0,100}:([^\s/@"'`]{1,200})@[\w\[][\w.-]*""",
+        _is_url_password,
+    ),
+    Shape(
+        "a password in a DSN",
+        ("@tcp(", "@unix("),
+        r":([^\s:]{4,100})@(?:tcp|unix)\(",
+        lambda found: _is_real_password(found[1]) and not is_ordinary_word(found[1]),
+    ),
+    Shape(
+        "an AWS secret access key",
+        ("secret_access_key", "secretaccesskey"),
+        rf"""(?i:secret_?access_?key)["' ]{{0,3}}[=:]["' ]{{0,3}}({_BASE64}{{40,}})""",
+        _is_filled_in,
+    ),
+    Shape("a Bearer token", ("bearer ",), r"(?i:bearer) +([\w.~+/=-]{16,})", _is_generated),
+    Shape(
+        "an Authorization header",
+        ("authorization",),
+        r"""(?i:authorization["']?[:=] ?["']?(?:token|bot|api-?key|key|ssws)) ([\w.~+/=-]{16,})""",
+        _is_generated,
+    ),
+    Shape("a Basic login", ("basic ",), rf"(?i:basic) ({_BASE64}{{11,}}=*)", _is_basic_login),
+    Shape(
+        "a password for curl",
+        ("curl ",),
+        r"""curl (?:[^\n]{0,300} )?(?:-u|--user) ["']?[\w.@-]{1,60}:([^\s"']{6,})""",
+        _is_chosen_password,
+    ),
+    Shape(
+        "a password in a connection string",
+        ("password=", "pwd="),
+        r"""(?:; ?|[?&]|(?:user|dbname)=\w{1,60} )(?i:password|pwd)=([^\s;&"'`]{6,})""",
+        _is_chosen_password,
+    ),
+    Shape(
+        "a signed URL",
+        ("sig=", "signature="),
+        r"[?&](?:sig|X-Amz-Signature|X-Goog-Signature)=([\w%+/]{40,})",
+        _is_filled_in,
+    ),
+    Shape(
+        "a random value that is named as a secret",
+        ("key", "token", "secret", "pass", "pwd"),
+        r"(?i:key|token|secret|secret_?id|key_base|key-data|password|passwd|pass|pwd)"
+        r"""\\?["']? ?(?:=>|:=|=|:) {0,8}\\?["']?([\w+/][\w.~+/-]{15,}=*)""",
+        _is_assigned_secret,
+    ),
+)
+
+
+def shaped_secrets(text: str) -> Iterator[Span]:
+    """Yield each secret that `text` shows by its shape, the most telling shapes first."""
+    low = text.lower()
+    for what, marks, pattern, confirm in SHAPES:
+        if any(mark in low for mark in marks):
+            for found in re.finditer(pattern, text, re.ASCII):
+                if confirm(found):
+                    yield Span(*found.span(found.lastindex or 0), what)
