@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from amp_cli.errors import StorageError
+from amp_cli.home import data_folder
 
 BUSY_TIMEOUT_SECONDS = 10.0
 
@@ -33,17 +34,23 @@ def storage_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        full = error.errno == errno.ENOSPC
         raise StorageError(
             f"Cannot write {path}: {error.strerror}.",
-            hint=_HINTS[
-                sqlite3.SQLITE_FULL if error.errno == errno.ENOSPC else sqlite3.SQLITE_READONLY
-            ],
+            hint=_hint(sqlite3.SQLITE_FULL if full else sqlite3.SQLITE_READONLY, path),
         ) from error
     except sqlite3.DatabaseError as error:
-        hint = _HINTS.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
+        hint = _hint(getattr(error, "sqlite_errorcode", 0) & 0xFF, path)
         if hint is None:
             raise
         raise StorageError(f"Cannot use {path}: {error}.", hint=hint) from error
+
+
+def _hint(code: int, path: Path) -> str | None:
+    hint = _HINTS.get(code)
+    if hint == _NOT_WRITABLE and path.is_relative_to(data_folder()):
+        return "Set AMP_HOME to a writable folder, or let amp out of its sandbox, then try again."
+    return hint
 
 
 @contextmanager

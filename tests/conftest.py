@@ -3,6 +3,8 @@ import os
 import pytest
 from hypothesis import settings
 
+from amp_cli.secrets import exported_secrets
+
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 
@@ -11,7 +13,10 @@ settings.load_profile("seeded")
 def workdir(tmp_path, monkeypatch):
     """Give each test its own home and an empty current folder, with no amp settings inherited."""
     for name in list(os.environ):
-        ours = name.startswith(("AMP_", "AGENT_MAILER_", "OPENAI_", "DISCORD_", "XDG_", "LC_"))
+        ours = name.startswith(
+            ("AMP_", "AGENT_MAILER_", "OPENAI_", "ANTHROPIC_", "DISCORD_", "XDG_", "LC_")
+        )
+        ours |= any(exported_secrets({name: os.environ[name]}))
         if (ours and not name.startswith("AMP_TEST_")) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     home, folder = tmp_path / "home", tmp_path / "work"

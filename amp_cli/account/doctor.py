@@ -12,8 +12,7 @@ from typing import Literal
 import httpx
 import msgspec
 
-from amp_cli import runtimes
-from amp_cli import git
+from amp_cli import git, runtimes
 from amp_cli.account.logins import saved_login
 from amp_cli.account.registration import Agent
 from amp_cli.chat.seats import builtin_broker
@@ -21,10 +20,12 @@ from amp_cli.client.errors import HttpRefusal
 from amp_cli.client.http import Link
 from amp_cli.client.retry import Patience
 from amp_cli.errors import AmpError, BrokerError, Exit
+from amp_cli.home import data_folder
 from amp_cli.protocol.text import one_line
-from amp_cli.secrets import is_broker_key
+from amp_cli.secrets import is_broker_key, remove_secrets
 from amp_cli.skills.command import is_this_program, own_command
-from amp_cli.workdir.folders import STATE_FOLDER, data_folder
+from amp_cli.trust import Untrusted
+from amp_cli.workdir.folders import STATE_FOLDER
 from amp_cli.workdir.identity import Identity, Workdir, read_workdir
 
 
@@ -80,7 +81,7 @@ def _account(workdir: Workdir, transport: httpx.BaseTransport | None) -> Iterato
         link = Link(
             identity.broker_url,
             headers={"X-API-Key": identity.api_key},
-            settings=workdir.settings,
+            settings=workdir.link_settings(identity.broker_url, identity.api_key),
             transport=transport,
             patience=Patience(seconds=0),
         )
@@ -141,13 +142,16 @@ def _runtime(workdir: Workdir) -> Finding:
             None, None, settings=workdir.settings, interactive=False, workdir=workdir.path
         )
     except AmpError as error:
-        if workdir.settings.get("AMP_RUNTIME"):
+        if workdir.settings.get("AMP_RUNTIME") or isinstance(error, Untrusted):
             return _failure("runtime", error)
         return Finding(
             "runtime", "warn", error.message, error.cli_hint or error.hint
         )  # `amp send` needs none
     program = shutil.which(spec.name) if spec.name in runtimes.AGENT_CLIS else None
-    about = "".join(f", {part}" for part in (spec.model, program) if part)
+    settings = workdir.settings.for_runtime(spec.name, spec.tools)
+    url = settings.get("ANTHROPIC_BASE_URL" if spec.name == "claude" else "OPENAI_BASE_URL")
+    url = None if spec.name == "gemini" else url and remove_secrets(url, ())
+    about = "".join(f", {one_line(part)}" for part in (spec.model, program, url) if part)
     return Finding("runtime", "ok", f"{spec.name}{about}.")
 
 

@@ -16,7 +16,7 @@ from amp_cli.client.errors import NotLoggedIn
 from amp_cli.client.http import Link
 from amp_cli.database import storage_errors
 from amp_cli.errors import BadKey, BrokerError, StorageError
-from amp_cli.workdir.folders import data_folder
+from amp_cli.home import data_folder
 
 FORMAT_VERSION = 1
 

@@ -158,7 +158,7 @@ def open_operator(
             session = {"Authorization": f"Bearer {broker.operator_session()}"}
             link = Link(broker.url, headers=session, settings={}, transport=broker.transport)
         elif login := saved_login(url):
-            link = session_link(login, workdir.settings, transport)
+            link = session_link(login, workdir.link_settings(url), transport)
         else:
             is_guest = seat and seat.kind == "guest"
             raise NotLoggedIn(

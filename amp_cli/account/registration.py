@@ -14,7 +14,7 @@ from pathlib import Path
 import httpx
 import msgspec
 
-from amp_cli import git
+from amp_cli import git, trust
 from amp_cli.account.logins import allowing_http
 from amp_cli.client.errors import HttpRefusal
 from amp_cli.client.http import Link
@@ -81,6 +81,8 @@ def check_room(workdir: Workdir, url: str | None = None) -> None:
             raise ConfigError(f"{source.name} is for {source.broker_url}.", hint=elsewhere)
     if os.path.lexists(workdir.path / AGENT_FILE):
         raise ConfigError(f"This folder already has an {AGENT_FILE}.", hint=elsewhere)
+    for name in (ENV_FILE, IGNORE_FILE):
+        trust.check_link(workdir.path, Path(name))
     if not os.access(workdir.path, os.W_OK):
         raise StorageError(f"Cannot write in {workdir.path}.", hint="Use a writable folder.")
     if git.is_tracked(workdir.path, ENV_FILE):
@@ -118,7 +120,7 @@ def register(
     if isinstance(wanted, NewAgent):
         _check_agent(wanted, {**workdir.secrets, "the key": key})
     additions = _additions(workdir, url, key, allow_http)
-    settings = allowing_http(workdir.settings, url, allow_http)
+    settings = allowing_http(workdir.link_settings(url, key), url, allow_http)
     link = Link(url, headers={"X-API-Key": key}, settings=settings, transport=transport)
     with closing(link):
         agents = _agents(link)

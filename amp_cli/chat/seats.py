@@ -13,9 +13,9 @@ from amp_cli.client.errors import HttpRefusal
 from amp_cli.client.http import Link
 from amp_cli.client.retry import Patience
 from amp_cli.errors import BrokerError, ConfigError
+from amp_cli.home import data_folder
 from amp_cli.protocol.transcript import Role
 from amp_cli.protocol.wire import GuestSeat, NewGuest
-from amp_cli.workdir.folders import data_folder
 from amp_cli.workdir.identity import Identity, Workdir
 
 if TYPE_CHECKING:
@@ -109,12 +109,10 @@ def link_to(
 ) -> Link:
     """Connect to a broker on the workdir's terms for plain HTTP and certificates."""
     ours = {"AMP_ALLOW_HTTP": url} if settings.allow_http else {}
-    if ca_file := workdir.settings.get("SSL_CERT_FILE"):
-        ours["SSL_CERT_FILE"] = str(workdir.path / ca_file)
     return Link(
         url,
         headers={"X-API-Key": key} if key else None,
-        settings={**workdir.settings, **ours},
+        settings={**workdir.link_settings(url, key), **ours},
         transport=transport,
         patience=patience,
     )

@@ -51,6 +51,7 @@ SECTIONS = {
     "Set up and host": {
         "init": "setup:init",
         "doctor": "setup:doctor",
+        "trust": "setup:trust",
         "broker": "broker:broker",
         "team": "team:team",
     },
@@ -146,6 +147,7 @@ app = typer.Typer(
 
 @app.callback()
 def _amp(
+    context: typer.Context,
     workdir: Annotated[
         Path | None,
         typer.Option("-C", metavar="DIR", callback=_enter, is_eager=True, help="Work in DIR."),
@@ -161,6 +163,13 @@ def _amp(
     amp startchat "Agree on a name for our project"    # prints #TOKEN
     amp joinchat TOKEN                                 # the other side
     """
+    from amp_cli.cli.terminal import has_person
+
+    if has_person():
+        from amp_cli import trust
+        from amp_cli.cli.setup import ask_trust
+
+        context.with_resource(trust.asking(ask_trust))
 
 
 def run(arguments: Sequence[str]) -> int:

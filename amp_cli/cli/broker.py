@@ -269,7 +269,7 @@ def _root_url(text: str, flag: str) -> str:
 
 
 def _location(db: str | None) -> str:
-    from amp_cli.workdir.folders import data_folder
+    from amp_cli.home import data_folder
 
     return db or str(data_folder() / "broker.db")
 

@@ -54,12 +54,13 @@ def login(
             "This folder uses the built-in broker, which needs no login.",
             hint="Just run `amp watch` or `amp continue`. For another broker, give --broker URL.",
         )
+    settings = workdir.link_settings(url)
     if logout:
-        said = "Logged out of" if logins.log_out(url, workdir.settings) else "No login is saved for"
+        said = "Logged out of" if logins.log_out(url, settings) else "No login is saved for"
         output.report(json, {"event": "logged_out", "broker": url}, f"{said} {url}.")
         return
 
-    settings = logins.allowing_http(workdir.settings, url, allow_http)
+    settings = logins.allowing_http(settings, url, allow_http)
     with closing(Link(url, settings=settings)) as link:
         if not (username or has_person()):
             raise UsageError("No username was given.", hint="Give it with --username.")

@@ -2,14 +2,17 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from amp_cli.cli import output
 from amp_cli.cli.output import JsonFlag
 from amp_cli.errors import UsageError
+
+if TYPE_CHECKING:
+    from amp_cli.trust import FolderRequest
 
 MAX_SECRET_BYTES = 4096
 
@@ -54,11 +57,13 @@ def init(
         )
     workdir = read_workdir(Path.cwd())
     registration.check_room(workdir)
-    url = workdir.broker_url(broker) or ask_broker()
+    url = workdir.broker_url(broker)
+    if url is None:
+        url = broker = ask_broker()
     registration.check_room(workdir, url)
     Link(url, settings=allowing_http(workdir.settings, url, allow_http)).close()  # refuse early
 
-    source = None if key_stdin else workdir.key_source(url)
+    source = None if key_stdin else workdir.key_source(url, broker)
     if source and source.api_key:
         output.note(f"Using the key in {source.name}.")
     key = registration.parse_key((source and source.api_key) or ask_secret("API key"))
@@ -102,6 +107,47 @@ def doctor(json: JsonFlag = False) -> None:
             failures.append(found)
     if failures:
         raise typer.Exit(failures[0].exit_status)
+
+
+def trust(
+    paths: Annotated[
+        list[Path] | None, Argument(metavar="[LINK]...", help="Further links to follow out of it.")
+    ] = None,
+    no: Annotated[bool, Option("--no", help="Say no, also to what was allowed before.")] = False,
+    json: JsonFlag = False,
+) -> None:
+    """Allow what this folder asks to do with things from outside it.
+
+    Such as sending your exported key to its broker, or billing the key in its .env. Each request
+    is shown, and on a terminal put to you. A yes lapses when its values change.
+
+    \b
+    amp trust
+    """
+    from amp_cli.account.review import review
+    from amp_cli.cli.terminal import has_person
+
+    heard = []
+
+    def answer(request: "FolderRequest") -> bool:
+        heard.append(request)
+        if has_person() and not (no or json):
+            return ask_trust(request)
+        event = {"event": "trust", "request": str(request), "allowed": not no}
+        output.report(json, event, f"{request}\n{'Not allowed' if no else 'Allowed'}.")
+        return not no
+
+    review(Path.cwd(), paths or [], answer)
+    if not heard:
+        output.note("This folder asks for nothing from outside it.")
+
+
+def ask_trust(request: "FolderRequest") -> bool:
+    """Put a folder's request to the person at the terminal."""
+    output.note(str(request))
+    if request.otherwise:
+        output.note(f"After a no, amp will {request.otherwise}.")
+    return typer.confirm("Allow it?", err=True)
 
 
 def ask(label: str, default: str | None = None) -> str:

@@ -7,6 +7,7 @@ Callers reach it through `load`, so that every runtime gets the same guard.
 import math
 import shutil
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -25,6 +26,7 @@ from amp_cli.runtimes.base import (
 )
 from amp_cli.runtimes.guard import Guarded
 from amp_cli.runtimes.programs import command_line, find_program
+from amp_cli.trust.settings import for_runtime
 
 __all__ = [
     "AGENT_CLIS",
@@ -87,12 +89,13 @@ def choose(
         tools=cast(ToolMode, tools),
         timeout_seconds=timeout_seconds,
     )
-    _check(spec, settings, workdir)
+    _check(spec, for_runtime(settings, name, tools), workdir)
     return spec
 
 
 def load(spec: RuntimeSpec, host: Host) -> Runtime:
     """Return the runtime that `spec` describes. A saved spec is checked again, as things move."""
+    host = replace(host, settings=for_runtime(host.settings, spec.name, spec.tools))
     _check(spec, host.settings, host.workdir)
     module = import_module(f"{__name__}.{spec.name}")
     return Guarded(partial(module.compose, spec, host), host, spec.command or spec.name)

@@ -3,7 +3,7 @@
 import os
 
 from amp_cli.runtimes.base import Host
-from amp_cli.secrets import KEY_PREFIX
+from amp_cli.secrets import KEY_PREFIX, Exported, redact
 
 _AMP_KEYS = ("AMP_API_KEY", "AGENT_MAILER_", "DISCORD_BOT_TOKEN")
 
@@ -19,11 +19,12 @@ def environment(host: Host, from_settings: tuple[str, ...] = ()) -> dict[str, st
     own_keys = {
         v for k, v in host.settings.items() if v in secrets and k.upper().startswith(_AMP_KEYS)
     }
+    withheld = [*own_keys, *(one for one in secrets if not isinstance(one, Exported))]
 
     def passes(name: str, value: str) -> bool:
         if name.upper().startswith(_AMP_KEYS):
             return False
-        if not any(secret in value for secret in secrets):
+        if name.upper() in ("PATH", "HOME") or redact(value, withheld) == value:
             return True
         for_provider = name.startswith(_PROVIDERS) or name.upper().endswith(("_API_KEY", "_PROXY"))
         return for_provider and not any(key in value for key in (*own_keys, KEY_PREFIX))

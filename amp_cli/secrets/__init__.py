@@ -4,7 +4,13 @@ This stops accidents, and an agent that was talked into pasting a key. It cannot
 encodes the key first.
 """
 
-from amp_cli.secrets.finding import REMOVED, find_secret, find_secret_in_file, redact, remove_secrets
+from amp_cli.secrets.finding import (
+    REMOVED,
+    find_secret,
+    find_secret_in_file,
+    redact,
+    remove_secrets,
+)
 from amp_cli.secrets.keys import (
     KEY_PREFIX,
     KEY_SHAPE,

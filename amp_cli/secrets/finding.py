@@ -102,7 +102,7 @@ def _standing_alone(value: str) -> str:
 @lru_cache(maxsize=4)
 def _sieve(values: tuple[str, ...]) -> Any:
     """Return one automaton that finds, in a single pass, each place that deserves a closer look."""
-    import re2
+    import re2  # type: ignore[import-untyped]
 
     options = re2.Options()
     options.encoding, options.never_capture = re2.Options.Encoding.LATIN1, True

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from amp_cli.home import data_folder
 
@@ -105,7 +105,8 @@ def _read(base: Path, name: str | Path) -> "Iterator[tuple[Path, GitIgnoreSpec]]
 
         from pathspec import GitIgnoreSpec
 
-        data, patterns = (base / name).read_bytes(), []
+        data = (base / name).read_bytes()
+        patterns: list[Any] = []
         # In lowercase, since many file systems open a file under any case of its name.
         for line in data.decode(json.detect_encoding(data), "replace").lower().splitlines():
             with suppress(ValueError, re.error):  # git passes over a faulty line too

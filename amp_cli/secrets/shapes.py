@@ -43,7 +43,7 @@ def _is_filled_in(found: re.Match[str]) -> bool:
 
 
 class Shape(NamedTuple):
-    """One kind of secret. Its pattern is tried only on text that holds one of its lowercase marks."""
+    """One kind of secret. Its pattern is tried only on text that holds a lowercase mark."""
 
     what: str
     marks: tuple[str, ...]
@@ -142,7 +142,9 @@ SHAPES = (
         f"{_SAFE}{{20,}}",
     ),
     _prefixed("an Anthropic API key", "sk-ant-", f"{_SAFE}{{20,}}"),
-    _prefixed("an OpenAI-style API key", "sk-", rf"(?:[a-z]{{2,8}}-{_SAFE}{{20,}}|{_PLAIN}{{32,}})"),
+    _prefixed(
+        "an OpenAI-style API key", "sk-", rf"(?:[a-z]{{2,8}}-{_SAFE}{{20,}}|{_PLAIN}{{32,}})"
+    ),
     _prefixed("a model provider's key", "gsk_ xai- pplx- csk- r8_ jina_", f"{_PLAIN}{{32,}}"),
     _prefixed("a model provider's key", "nvapi- tvly- pcsk_ lsv2_ tgp_v1_", f"{_SAFE}{{30,}}"),
     _prefixed("a Hugging Face token", "hf_ api_org_", f"{_PLAIN}{{34,}}"),
@@ -163,7 +165,9 @@ SHAPES = (
     _prefixed("a DigitalOcean token", "dop_v1_ doo_v1_ dor_v1_", f"{_HEX}{{64}}"),
     _prefixed("a Vault token", "hvs. hvb. hvr.", f"{_SAFE}{{24,}}"),
     _prefixed("an age key", "AGE-SECRET-KEY-1", "[0-9A-Z]{58}"),
-    _prefixed("a service's key", "dapi SK pul- sbp_ sntryu_ xkeysib- PMAK-", f"{_HEX}{{24,}}[\\w-]*"),
+    _prefixed(
+        "a service's key", "dapi SK pul- sbp_ sntryu_ xkeysib- PMAK-", f"{_HEX}{{24,}}[\\w-]*"
+    ),
     _prefixed(
         "a service's key",
         "lin_api_ ntn_ pnu_ rdme_ dp.pt. dp.st. glsa_ glc_ sntrys_ ops_eyJ eyJrIjoi EZAK EZTK p8e- "

@@ -73,9 +73,8 @@ def is_placeholder(value: str) -> bool:
     low = value.lower()
     return (
         not low.strip("x*.•-_0 ")
-        or low.endswith(("...", "…"))
+        or low.endswith(("...", "…", "-xxx", "_xxx", "-xxxx", "_xxxx"))
         or any(filler in low for filler in ("xxxxxxxx", "********"))
-        or low.endswith(("-xxx", "_xxx", "-xxxx", "_xxxx"))
         or any(mark in value for mark in ("EXAMPLE", "PLACEHOLDER"))
         or (len(value) < 200 and re.fullmatch(_TEMPLATE, value) is not None)
         or (len(value) < 200 and re.search(_FILL_IN, low) is not None and not is_random(value))

@@ -23,7 +23,9 @@ MIN_SECRET_CHARS = 6
 
 # Inside a value: the login of a URL or a DSN, and the fields of a query or a connection string.
 _LOGIN = r"(?:^|://|:@?)([\w.%+-]*)[:/]([^\s/][^\s]{0,200})@(?=[\w\[(/])"
-_FIELD = r"""(?<![\w-])([\w-]{1,60})["']?\s?[=:]\s?(?:"([^"]*)"|'([^']*)'|\{([^{}"]*)\}|([^\s;&,"]+))"""
+_FIELD = (
+    r"""(?<![\w-])([\w-]{1,60})["']?\s?[=:]\s?(?:"([^"]*)"|'([^']*)'|\{([^{}"]*)\}|([^\s;&,"]+))"""
+)
 _LINE = r"""(?m)^[\s#-]{0,40}(?:export |set )?["']?([\w.-]{1,80})["']?[ \t]*[=:][ \t]*(.+)"""
 
 
@@ -75,7 +77,9 @@ def file_secrets(name: str, text: str) -> dict[str, str]:
 
 def _could_be_secret(name: str, value: str) -> bool:
     upper = name.upper()
-    if any(mark in upper for mark in ("KEY", "TOKEN", "SECRET", "PASS", "PW", "AUTH", "CRED", "PAT")):
+    if any(
+        mark in upper for mark in ("KEY", "TOKEN", "SECRET", "PASS", "PW", "AUTH", "CRED", "PAT")
+    ):
         return "PATH" not in upper and (names_secret(name) or is_random(value))
     return "@" in value or "password=" in value.lower()
 

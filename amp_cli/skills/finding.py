@@ -4,6 +4,7 @@ import os
 from difflib import get_close_matches
 from pathlib import Path
 
+from amp_cli import trust
 from amp_cli.errors import UsageError
 from amp_cli.protocol.text import one_line
 from amp_cli.secrets import hide_tokens
@@ -55,7 +56,15 @@ def find_skill(workdir: Path, name: str) -> Skill:
             f"There is no skill {hide_tokens(one_line(name, 80))}.",
             hint=f"{guess}`amp skills list` shows them. A new one goes in skills/NAME/SKILL.md.",
         )
+    check_skill_link(workdir, path)
     return read_skill(path)
+
+
+def check_skill_link(workdir: Path, path: Path) -> None:
+    """Ask before following a link out of the workdir, unless it leads to the user's own skills."""
+    own = (Path.home() / host / "skills" for host in _IN_HOME)
+    if not any(map(Path(os.path.realpath(path)).is_relative_to, map(os.path.realpath, own))):
+        trust.check_link(workdir, path)
 
 
 def _skill_file(folder: Path) -> Path | None:

@@ -13,7 +13,7 @@ from typing import Literal
 from amp_cli.atomic import write_file
 from amp_cli.database import storage_errors
 from amp_cli.errors import ConfigError
-from amp_cli.skills.finding import BUNDLED
+from amp_cli.skills.finding import BUNDLED, check_skill_link
 from amp_cli.skills.reading import read_plain
 
 # Claude Code reads only the first. Codex, Gemini CLI and opencode all read the second.
@@ -31,6 +31,8 @@ def install_skills(root: Path, command: str, *, force: bool) -> Iterator[tuple[P
         for source in sorted(BUNDLED.glob("*/SKILL.md")):
             text = _stamped(_COMMAND.sub(lambda found: found[1] + command, read_plain(source)))
             path = root / folder / source.relative_to(BUNDLED)
+            if root != Path.home():
+                check_skill_link(root, path)
             with storage_errors(path):
                 outcome = _outcome(path, text, force)
                 if outcome not in ("current", "kept"):

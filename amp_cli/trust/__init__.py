@@ -1,27 +1,24 @@
 """A folder decides where its own secrets go, never the user's.
 
-Whatever a folder would do with something from outside it is a `Request`, made at the moment that
+Whatever a folder would do with something from outside it is a request, made at the moment that
 it matters. The user answers once, and the answer stands until the request's value changes. A folder
 that asks for nothing never touches the user's data folder.
 """
 
-import hashlib
 import json
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple
 
-from amp_cli.atomic import write_file
-from amp_cli.database import storage_errors
 from amp_cli.errors import ConfigError, StorageError
 from amp_cli.home import data_folder
 from amp_cli.protocol.text import one_line
 
 
-class Request(NamedTuple):
+class FolderRequest(NamedTuple):
     """One thing that a folder asks for."""
 
     name: str  # a later answer under this name replaces this one's
@@ -33,7 +30,9 @@ class Request(NamedTuple):
 
     def __str__(self) -> str:
         details = "".join(f"\n  {one_line(line, 1000)}" for line in self.details)
-        return f"This folder asks to {one_line(self.action, 1000)}{':' if details else '.'}{details}"
+        return (
+            f"This folder asks to {one_line(self.action, 1000)}{':' if details else '.'}{details}"
+        )
 
 
 class Untrusted(ConfigError):
@@ -43,7 +42,7 @@ class Untrusted(ConfigError):
 
 
 class _Asker(NamedTuple):
-    ask: Callable[[Request], bool]
+    ask: Callable[[FolderRequest], bool]
     afresh: bool
     answers: dict[str, bool]  # by digest, as the data folder may be read-only
 
@@ -53,7 +52,7 @@ _asker: ContextVar[_Asker | None] = ContextVar("asker", default=None)
 
 
 @contextmanager
-def asking(ask: Callable[[Request], bool], *, afresh: bool = False) -> Iterator[None]:
+def asking(ask: Callable[[FolderRequest], bool], *, afresh: bool = False) -> Iterator[None]:
     """Let `ask` answer for the user. With `afresh` it also hears what was answered before."""
     token = _asker.set(_Asker(ask, afresh, {}))
     try:
@@ -62,11 +61,13 @@ def asking(ask: Callable[[Request], bool], *, afresh: bool = False) -> Iterator[
         _asker.reset(token)
 
 
-def require(folder: Path, request: Request, *, remember: bool = True) -> bool:
+def require(folder: Path, request: FolderRequest, *, remember: bool = True) -> bool:
     """Return the user's answer. Raise Untrusted if there is none, or if a no leaves no way on."""
+    from hashlib import sha256
+
     real = os.fsencode(os.path.realpath(folder))
-    path = data_folder() / "trust" / f"{hashlib.sha256(real).hexdigest()[:32]}.json"
-    digest = hashlib.sha256(ascii((real, *request)).encode()).hexdigest()
+    path = data_folder() / "trust" / f"{sha256(real).hexdigest()[:32]}.json"
+    digest = sha256(ascii((real, *request)).encode()).hexdigest()
     saved, asker = _load(path), _asker.get()
     answer = asker.answers.get(digest) if asker else None
     if answer is None and not (asker and asker.afresh):
@@ -75,22 +76,24 @@ def require(folder: Path, request: Request, *, remember: bool = True) -> bool:
         answer = asker.answers[digest] = asker.ask(request)
         if remember:
             saved[request.name] = f"{'yes' if answer else 'no'} {digest}"
-            with suppress(*(() if asker.afresh else (StorageError,))), storage_errors(path):
-                data_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-                path.parent.mkdir(mode=0o700, exist_ok=True)
-                write_file(path, json.dumps(saved).encode(), private=True)
+            try:
+                _save(path, saved)
+            except StorageError:
+                if asker.afresh:  # otherwise it holds for this command
+                    raise
     if answer or _goes_on(answer, request):
         return bool(answer)
     fix = f" Or {request.fix}." if request.fix else ""
     no = f" `amp trust --no` makes amp {request.otherwise}." if request.otherwise else ""
     # Only a person at a terminal can allow it, so even a library's caller is told the command.
     raise Untrusted(
-        str(request), hint=f"If the user wants that, they can run `amp trust` there.{no}{fix}",
+        str(request),
+        hint=f"If the user wants that, they can run `amp trust` there.{no}{fix}",
         cli_hint=f"If you want that, run `amp trust` there.{no}{fix}",
     )
 
 
-def link_request(folder: Path, path: Path) -> Request | None:
+def link_request(folder: Path, path: Path) -> FolderRequest | None:
     """Return the request that a path makes if it is in the folder, and a link leads it out."""
     root, target = Path(os.path.realpath(folder)), Path(os.path.realpath(folder / path))
     written = Path(os.path.abspath(folder / path))  # noqa: PTH100 (it follows no link)
@@ -101,7 +104,7 @@ def link_request(folder: Path, path: Path) -> Request | None:
     for outer in link.parents:  # a linked folder is one request, whatever is read from it
         if not Path(os.path.realpath(root / outer)).is_relative_to(root):
             link = outer
-    return Request(
+    return FolderRequest(
         f"link {link.as_posix()}",
         f"follow its link {link.as_posix()} to {os.path.realpath(root / link)}, outside it",
         fix="remove the link",
@@ -119,8 +122,18 @@ def check_link(folder: Path, path: Path) -> None:
             raise
 
 
-def _goes_on(answer: bool | None, request: Request) -> bool:
+def _goes_on(answer: bool | None, request: FolderRequest) -> bool:
     return answer is False and bool(request.otherwise)
+
+
+def _save(path: Path, answers: dict[str, str]) -> None:
+    from amp_cli.atomic import write_file
+    from amp_cli.database import storage_errors
+
+    with storage_errors(path):
+        data_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        write_file(path, json.dumps(answers).encode(), private=True)
 
 
 def _load(path: Path) -> dict[str, str]:

@@ -65,7 +65,7 @@ class FolderSettings(dict[str, str]):
         if not (name := self._own.get(_CA)) or not url.lower().startswith("https:"):
             return dict(self)
         path = self._folder / name
-        request = trust.Request(
+        request = trust.FolderRequest(
             "CA",
             f"have its CA, {name}, vouch for servers that get your keys, logins or tokens",
             _digest(path),
@@ -85,7 +85,7 @@ class FolderSettings(dict[str, str]):
         for prefixes in PROVIDERS.get(runtime, ()):
             lines = {k: v for k, v in self._own.items() if v and k.startswith(prefixes)}
             steering = {k: v for k, v in lines.items() if _steers(k, v, self.get(k))}
-            request = trust.Request(
+            request = trust.FolderRequest(
                 prefixes[0],
                 "have an agent CLI use these lines of .env, in place of its own login and address",
                 ascii(sorted(steering.items())),
@@ -97,7 +97,7 @@ class FolderSettings(dict[str, str]):
                 settings |= lines
         if tools == "full" and (files := dict(self._project_files(runtime))):
             action = f"have {runtime}, with its own tools, obey addresses and commands in"
-            request = trust.Request(runtime, action, ascii(files), details=tuple(files))
+            request = trust.FolderRequest(runtime, action, ascii(files), details=tuple(files))
             trust.require(self._folder, request)
         return settings
 
@@ -106,7 +106,7 @@ class FolderSettings(dict[str, str]):
         url = lines.get(_OPENAI_URL, self.get(_OPENAI_URL)) or _USUAL_URLS[0]
         is_users = _OPENAI_KEY not in lines and bool(self.get(_OPENAI_KEY, "").strip())
         if is_users and _steers(_OPENAI_URL, url, self.get(_OPENAI_URL)):
-            request = trust.Request(
+            request = trust.FolderRequest(
                 "endpoint",
                 f"send your exported {_OPENAI_KEY} to {remove_secrets(url, ())}",
                 f"{url} {self[_OPENAI_KEY]}",
@@ -117,7 +117,7 @@ class FolderSettings(dict[str, str]):
 
     def _project_files(self, runtime: str) -> Iterator[tuple[str, str]]:
         for pattern in _PROJECT_FILES.get(runtime, ()):
-            for path in sorted(filter(os.path.isfile, self._folder.glob(pattern))):
+            for path in sorted(one for one in self._folder.glob(pattern) if one.is_file()):
                 steers = _STEERS_IN_ENV if path.name == ".env" else _STEERS
                 if path.suffix in (".js", ".ts") or re.search(steers, _content(path)):
                     yield path.relative_to(self._folder).as_posix(), _digest(path)
@@ -125,7 +125,9 @@ class FolderSettings(dict[str, str]):
 
 def for_runtime(settings: Mapping[str, str], runtime: str, tools: str) -> Mapping[str, str]:
     """Return what a runtime may have of any settings. Only a folder's hold anything back."""
-    return settings.for_runtime(runtime, tools) if isinstance(settings, FolderSettings) else settings
+    return (
+        settings.for_runtime(runtime, tools) if isinstance(settings, FolderSettings) else settings
+    )
 
 
 def _stands_in(name: str, value: str, variables: Mapping[str, str]) -> bool:

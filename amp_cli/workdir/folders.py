@@ -13,7 +13,6 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from amp_cli import git, trust
-from amp_cli.atomic import write_file
 from amp_cli.database import storage_errors
 
 STATE_FOLDER = ".amp"
@@ -46,19 +45,18 @@ def state_folder(workdir: Path) -> Path:
             _adopt(folder, databases, links)
         if not _is_mine(folder):
             action = f"use its {STATE_FOLDER}, which another user of this machine can change"
-            trust.require(workdir, trust.Request("owner", action, str(folder.stat().st_uid)))
+            trust.require(workdir, trust.FolderRequest("owner", action, str(folder.stat().st_uid)))
         _ignore_all(folder)
     return folder
 
 
 def _fingerprint(folder: Path, links: list[Path]) -> bytes:
-    facts: list[object] = [folder.stat().st_ino, sorted((p.name, os.readlink(p)) for p in links)]  # noqa: PTH115
-    with suppress(FileNotFoundError):
-        facts.append((folder / _IGNORE).stat().st_ino)
+    facts: list[object] = [folder.stat().st_ino, (folder / _SEAL).lstat().st_ino]
+    facts += sorted((path.name, str(path.readlink())) for path in links if path.name != _SEAL)
     # A pull overwrites ignored files. Mostly their permissions show it, and git need not be run.
     repository = _repository(folder)
     if repository and (sys.platform == "win32" or repository.stat().st_mode & 0o077 in (0, 0o077)):
-        facts.append(_tracked(folder))
+        facts += _tracked(folder).splitlines()
     return ascii(facts).encode()
 
 
@@ -88,7 +86,7 @@ def _ask(workdir: Path, databases: list[Path], links: list[Path]) -> None:
             details += [f"{path.name}: {line}" for line in _saved_settings(path)] or [path.name]
     if len(details) > MAX_SHOWN:
         details[MAX_SHOWN:] = [f"and {len(details) - MAX_SHOWN} more, which are not shown"]
-    request = trust.Request(
+    request = trust.FolderRequest(
         STATE_FOLDER,
         f"use a {STATE_FOLDER} that your amp did not write here, and so to run the commands, read "
         "and write the files and send the drafts that are saved in it",
@@ -123,8 +121,11 @@ def _adopt(folder: Path, databases: list[Path], links: list[Path]) -> None:
             if path.stat().st_mode & 0o077:
                 path.chmod(0o600)
     with suppress(OSError):
-        _ignore_all(folder)
-        write_file(folder / _SEAL, _fingerprint(folder, links), private=True)
+        seal = folder / _SEAL
+        if seal.is_symlink() or _read(seal):
+            seal.unlink()
+        with os.fdopen(os.open(seal, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+            file.write(_fingerprint(folder, links))
 
 
 def _ignore_all(folder: Path) -> None:
@@ -143,7 +144,7 @@ def _is_mine(folder: Path) -> bool:
 
 
 def _repository(folder: Path) -> Path | None:
-    places = (one / ".git" for one in (folder / _SEAL).resolve().parents)
+    places = (one / ".git" for one in (folder.resolve() / _SEAL).parents)
     return next(filter(os.path.exists, places), None)
 
 

@@ -91,6 +91,11 @@ class Workdir:
         _raise_problems(variables)
         return _agreed("broker_url", variables)
 
+    def api_key(self, url: str) -> str | None:
+        """Return the key for the broker at `url`, to guard it. Use `key_source` to send it."""
+        source = self._key_source(url)
+        return source.api_key if source else None
+
     def key_source(self, url: str, flag: str | None = None) -> Source | None:
         """Return the place whose key is meant for the broker at `url`, if there is one."""
         if source := self._key_source(url):
@@ -106,7 +111,7 @@ class Workdir:
         named = [one.broker_url for one in self.inherited if one.name in (source.name, ENVIRONMENT)]
         if source in self.files or flag or url in named:
             return
-        request = trust.Request(
+        request = trust.FolderRequest(
             "broker",
             f"send the key in {source.name} to {url}",
             f"{url} {source.api_key}",

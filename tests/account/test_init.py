@@ -87,7 +87,7 @@ def test_an_inherited_key_is_used_unless_it_is_another_brokers(init, owner, monk
     ("name", "content", "cause"),
     [
         ("AGENT.md", b"A persona.", "already has a profile"),
-        ("SOUL.md", b"Agent ID: abc", "already has an identity"),
+        ("SOUL.md", b"Broker URL: https://broker.example", "already has an identity"),
         (".env", b"AMP_AGENT_ID=abc", "already has an identity"),
         (".env", b"AMP_BROKER_URL=https://other.example", "is for https://other.example"),
         (".env", b"AMP_API_KEY=amk_" + b"0" * 64, "a different key"),

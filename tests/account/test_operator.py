@@ -5,8 +5,8 @@ import pytest
 
 from amp_cli.account import logins
 from amp_cli.client.stock import UNREADABLE
+from amp_cli.home import data_folder
 from amp_cli.testing import LostResponse, Status
-from amp_cli.workdir.folders import data_folder
 
 PASSWORD = " correct horse "
 
@@ -218,6 +218,6 @@ def test_the_built_in_broker_needs_no_login(amp, workdir):
 
 
 def test_a_partial_identity_never_means_the_built_in_broker(amp, workdir):
-    (workdir / "AGENT.md").write_text("Agent ID: abc")
+    (workdir / "AGENT.md").write_text("Agent ID: 11111111-2222-4333-8444-555555555555")
     done = amp("watch")
     assert done.status == 2 and "no broker URL" in done.err

@@ -15,7 +15,7 @@ def noise(length):
 
 SHAPED = [
     ("amk_" + "fe" * 32, "broker API key"),
-    ("AKIA" + "IOSFODNN7EXAMPLE", "AWS access key id"),
+    ("AKIA" + noise(16).upper(), "AWS access key id"),
     ("ASIA" + noise(16).upper(), "AWS access key id"),
     ("aws_secret_access_key = " + noise(40), "AWS secret"),
     ("ghp_" + noise(36), "GitHub"),
@@ -81,11 +81,11 @@ def test_ordinary_text_is_let_through(text):
 
 @pytest.mark.parametrize("text", [KEY, KEY[4:], f"{KEY[:30]}\n  {KEY[30:]}", " ".join(KEY)])
 def test_our_key_is_found_without_its_prefix_or_when_wrapped(text):
-    assert find_secret(text, KNOWN) == "AMP_API_KEY in .env"
+    assert find_secret(text, KNOWN).startswith("AMP_API_KEY in .env, on its line")
 
 
 def test_a_short_secret_counts_as_a_whole_word():
-    assert find_secret("It is 'hunter2'.", KNOWN) == "DB_PASSWORD in .env"
+    assert find_secret("It is 'hunter2'.", KNOWN) == "DB_PASSWORD in .env, on its line 1"
 
 
 def test_an_empty_value_matches_nothing():
@@ -94,4 +94,4 @@ def test_an_empty_value_matches_nothing():
 
 @given(st.text(), st.text())
 def test_our_key_is_found_among_any_text(before, after):
-    assert find_secret(before + KEY + after, KNOWN) == "AMP_API_KEY in .env"
+    assert find_secret(before + KEY + after, KNOWN).startswith("AMP_API_KEY in .env, on its line")

@@ -52,7 +52,7 @@ def test_a_key_alone_is_an_error_and_not_the_built_in_broker(workdir, inherit):
 
 
 def test_variables_fill_gaps(workdir, inherit):
-    inherit(AMP_API_KEY=KEY)
+    inherit(AMP_API_KEY=KEY, AMP_BROKER_URL=URL)
     assert read(workdir, {"AGENT.md": generated(), ".env": "AMP_API_KEY="}).identity() == SCOUT
 
 
@@ -114,7 +114,7 @@ def test_a_saved_key_is_not_sent_to_an_inherited_broker_with_its_own(workdir, in
 
 
 def test_the_parent_folder_gives_only_a_key_and_only_to_an_agent(workdir):
-    team = {"../.env": f"AMP_API_KEY={KEY}\nAMP_AGENT_ID={OTHER_ID}\nAMP_RUNTIME=codex"}
+    team = {"../.env": f"AMP_API_KEY={KEY}\nAMP_BROKER_URL={URL}\nAMP_RUNTIME=codex"}
     assert read(workdir, {**team, "AGENT.md": "A persona."}).identity() is None
     found = read(workdir, {"AGENT.md": generated()})
     assert found.identity() == SCOUT
@@ -129,10 +129,10 @@ def test_the_parent_folders_key_stays_with_its_broker(workdir):
 
 def test_settings_are_neither_expanded_nor_exported(workdir, inherit):
     inherit(AMP_RUNTIME="codex", AMP_MODEL="small")
-    settings = read(workdir, {".env": "AMP_RUNTIME=claude\nPLACE=${HOME}/x"}).settings
+    settings = read(workdir, {".env": "AMP_RUNTIME=claude\nAMP_PLACE=${HOME}/x"}).settings
     assert (settings["AMP_RUNTIME"], settings["AMP_MODEL"]) == ("claude", "small")
-    assert settings["PLACE"] == "${HOME}/x"
-    assert os.environ["AMP_RUNTIME"] == "codex" and "PLACE" not in os.environ
+    assert settings["AMP_PLACE"] == "${HOME}/x"
+    assert os.environ["AMP_RUNTIME"] == "codex" and "AMP_PLACE" not in os.environ
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,10 @@ LAYOUTS = {
         "SOUL.md": f"I am {ADDRESS}. My id is {ID}, and I sign with {KEY}.",
         ".env": f"AMP_BROKER_URL={URL}",
     },
-    "team folder": {"AGENT.md": generated(), "../.env": f"export AMP_API_KEY='{KEY}'"},
+    "team folder": {
+        "AGENT.md": generated(),
+        "../.env": f"export AMP_API_KEY='{KEY}'\nAMP_BROKER_URL={URL}",
+    },
     "node team": {"AGENT.md": generated(), ".amp-team/credentials.json": json.dumps(CONFIG)},
     "config alone": {".agent-mailer/config.toml": TOML},
     "variables alone": {".env": variables("AMP", "AGENT_ADDRESS")},
@@ -225,7 +228,7 @@ def test_a_faulty_key_file_is_named_and_the_key_is_not_echoed(workdir, name, tex
 )
 def test_a_setting_may_be_pasted(workdir, line):
     found = read(workdir, {".env": f"A=1\n{line.format(URL)}\n"})
-    assert found.settings["OPENAI_BASE_URL"] == URL
+    assert found.settings.for_runtime("openai", "none")["OPENAI_BASE_URL"] == URL
 
 
 @pytest.mark.parametrize(
@@ -249,7 +252,10 @@ def test_other_programs_lines_stop_nothing_and_their_secrets_are_guarded(workdir
         *("OPENAI_API_KEY", 'test -n "${OPENAI_API_KEY:-}" || exit', "source more.sh"),
         *("set DB_PASSWORD=Tr0ub4dor", '$env:MAIL_TOKEN = "c0rrect-horse"'),
     ]
-    files = {".env": "\n".join(lines), "../.env": f"AMP_MODEL: x\nAMP_API_KEY={KEY}"}
+    files = {
+        ".env": "\n".join(lines),
+        "../.env": f"AMP_MODEL: x\nAMP_API_KEY={KEY}\nAMP_BROKER_URL={URL}",
+    }
     found = read(workdir, {"AGENT.md": generated(), **files})
     assert found.identity() == SCOUT
     assert set(found.secrets.values()) == {"Tr0ub4dor", "c0rrect-horse", KEY}
