@@ -43,7 +43,7 @@ __all__ = [
 ]
 
 # What the bundled broker adds to the stock one, and `stock=True` takes away.
-_ADDED_ROUTES = {"guest", "notices", "asking"}
+_ADDED_ROUTES = {"upload", "download", "admin_download", "guest", "notices", "asking"}
 _ADDED_PARAMETERS = {"wait", "seen_status", "seen_members", "html", "limit", "peek"}
 _ADDED_IN = {
     "max_turns",
@@ -53,6 +53,7 @@ _ADDED_IN = {
     "close_reason",
     "invite_seconds",
 }
+_ADDED_IN |= {"files"}
 _ADDED_OUT = {
     "invite_url",
     "features",

@@ -7,6 +7,7 @@ from amp_cli.broker import keys, limits, rules
 from amp_cli.broker.accounts import Accounts
 from amp_cli.broker.db import Database
 from amp_cli.broker.errors import InvalidField, NotForGuests, RequestRefused
+from amp_cli.broker.file_store import FileStore
 from amp_cli.broker.limits import Throttle
 from amp_cli.broker.notices import Notices
 from amp_cli.broker.presence import PresenceMarks
@@ -27,6 +28,7 @@ class ChannelService:
         self.store = ChannelStore(db)
         self.presence = PresenceMarks(db)
         self._db = db
+        self._files = FileStore(db)
         self._clock = clock
         self._accounts = accounts
         self._notices = notices
@@ -104,6 +106,8 @@ class ChannelService:
                 return first
             now = self.now()
             after = rules.after_post(rules.after_asking(channel, seat, None), new.answers_seq)
+            if not all(self._files.mark_posted(channel, sha256) for sha256 in new.files):
+                raise RequestRefused(409, Code.UNKNOWN_FILE, "Upload each file before the post")
             if new.close_reason is not None:
                 after = rules.after_close(after, new.close_reason, now, seat)
             seq = after.turn_count

@@ -67,7 +67,7 @@ class Sqlite(Database):
 
     def __init__(self, path: Path | None) -> None:
         super().__init__()
-        self._path = path
+        self.path = path
         self._db = connect(path, MIGRATIONS) if path else _in_memory()
         self._mutex = RLock()
         self._announced: list[str] = []
@@ -80,7 +80,7 @@ class Sqlite(Database):
             try:
                 return self._db.execute(sql, values).fetchall()
             except sqlite3.DatabaseError:
-                with storage_errors(self._path or Path(":memory:")):
+                with storage_errors(self.path or Path(":memory:")):
                     raise
 
     @contextmanager

@@ -13,6 +13,8 @@ from amp_cli.broker.errors import InvalidField, RequestRefused
 
 T = TypeVar("T")
 
+_HEADERS = (("cache-control", "no-store"), ("x-content-type-options", "nosniff"))
+
 
 @dataclass(slots=True)
 class Request:
@@ -26,6 +28,12 @@ class Request:
     client: str = ""
     origin: str | None = None  # scheme and host as the client sees them; None if nobody else can
     json: object = None
+    body_offset: int = 0  # how much of an upload's body came before this slice
+
+    def move_on(self, body: bytes) -> None:
+        """Go to the next slice of an upload."""
+        self.body_offset += len(self.body)
+        self.body = body
 
     def read_json(self) -> None:
         """Decode the body into `json`. Broken JSON is refused before anything else is checked."""
@@ -78,6 +86,11 @@ class Response(msgspec.Struct, frozen=True):
     body: bytes
     headers: tuple[tuple[str, str], ...] = ()
     more: Iterator[bytes] | None = None
+    content_type: str = "application/json"
+
+    def all_headers(self) -> list[tuple[str, str]]:
+        """Return its own headers, and those of every answer."""
+        return [("content-type", self.content_type), *_HEADERS, *self.headers]
 
 
 class Hold(msgspec.Struct, frozen=True):

@@ -82,6 +82,18 @@ class MessageRow(Struct, frozen=True):
     created_at: float
 
 
+class StoredFile(Struct, frozen=True):
+    """A file of a channel, of which the first `stored` bytes have arrived."""
+
+    id: str
+    sha256: str
+    size: int
+    stored: int
+    is_complete: int  # 0 or 1, as is the next
+    is_posted: int
+    touched_at: float
+
+
 class Notice(Struct, frozen=True):
     """Word to an owner that one of their channels has closed."""
 

@@ -111,4 +111,25 @@ MIGRATIONS: Migrations = [
         "ALTER TABLE seats ADD COLUMN read_at DOUBLE PRECISION",
         "ALTER TABLE seats ADD COLUMN asking_since DOUBLE PRECISION",
     ],
+    [
+        """CREATE TABLE files (
+            id TEXT PRIMARY KEY,
+            channel_id TEXT,
+            sha256 TEXT NOT NULL,
+            size BIGINT NOT NULL,
+            stored BIGINT NOT NULL,
+            is_complete INTEGER NOT NULL,
+            is_posted INTEGER NOT NULL,
+            touched_at DOUBLE PRECISION NOT NULL,
+            UNIQUE (channel_id, sha256)
+        )""",
+        "CREATE INDEX unposted_files ON files (touched_at) WHERE is_posted = 0",
+        # Empty in a SQLite file: see contents.py.
+        """CREATE TABLE file_blocks (
+            file_id TEXT NOT NULL,
+            start BIGINT NOT NULL,
+            data BYTEA NOT NULL,
+            PRIMARY KEY (file_id, start)
+        )""",
+    ],
 ]

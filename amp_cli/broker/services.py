@@ -6,6 +6,7 @@ from pathlib import Path
 from amp_cli.broker.accounts import Accounts
 from amp_cli.broker.channels import ChannelService
 from amp_cli.broker.db import Database, Sqlite, refuse_foreign_file
+from amp_cli.broker.files import FileService
 from amp_cli.broker.limits import QUOTA_BYTES_PER_OWNER
 from amp_cli.broker.notices import Notices
 from amp_cli.broker.storage import Storage
@@ -31,6 +32,7 @@ class Services:
         self.notices = Notices(db)
         self.storage = Storage(db, quota_bytes)
         self.channels = ChannelService(db, clock, self.accounts, self.notices, self.storage)
+        self.files = FileService(db, self.channels, self.storage)
 
 
 def open_database(location: str) -> Database:

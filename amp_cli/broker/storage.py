@@ -55,7 +55,10 @@ class Storage:
             self.charge(new, after - before)
 
     def prune(self, before: float, *, paused_too: bool) -> Iterator[int]:
-        """Erase the chats that ended before this time, and yield the bytes of each."""
+        """Erase the chats that ended before this time, and yield the bytes of each.
+
+        Their files are only discarded: `FileService.sweep` erases those.
+        """
         tokens = self._store.ended_before(before, paused_too=paused_too)
         for start in range(0, len(tokens), _ERASED_AT_ONCE):
             began = time.monotonic()

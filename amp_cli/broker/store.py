@@ -1,4 +1,4 @@
-"""Every query the broker makes, in one dialect for both databases. No rules live here."""
+"""The queries about chats and accounts, in one dialect for both databases. No rules live here."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -217,6 +217,7 @@ class ChannelStore:
         size_bytes = self._run("SELECT stored_bytes FROM channels WHERE id = ?", channel.id)[0][0]
         self.add_stored_bytes(channel, -size_bytes)
         self._run("DELETE FROM messages WHERE opened = ? AND channel_id = ?", *_key(channel))
+        self._run("UPDATE files SET channel_id = NULL WHERE channel_id = ?", channel.id)
         self._run("DELETE FROM notices WHERE channel_id = ?", channel.id)
         self._run("DELETE FROM seats WHERE channel_id = ?", channel.id)
         self._run("DELETE FROM channels WHERE id = ?", channel.id)

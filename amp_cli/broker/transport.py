@@ -1,6 +1,6 @@
 """The broker as an httpx transport: no socket, no event loop, and a held poll blocks its thread."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
 from itertools import chain
@@ -8,8 +8,9 @@ from threading import Event
 
 import httpx
 
+from amp_cli.broker import limits
 from amp_cli.broker.http import Hold, Request, Response, parse_query
-from amp_cli.broker.routes import RoutedRequest, match
+from amp_cli.broker.routes import RoutedRequest, Work, match
 from amp_cli.broker.services import Services
 from amp_cli.clock import Clock
 
@@ -27,12 +28,23 @@ class InProcessTransport(httpx.BaseTransport):
     def handle_request(self, request: httpx.Request) -> httpx.Response:
         url = request.url
         headers = dict(request.headers.items())
-        ours = Request(request.method, url.path, parse_query(url.query), headers, request.read())
+        ours = Request(request.method, url.path, parse_query(url.query), headers, b"")
         call = match(ours)
-        response = self.answer(call) if isinstance(call, RoutedRequest) else call
+        if not isinstance(call, RoutedRequest):
+            response = call
+        elif call.route.work is Work.UPLOAD:
+            assert isinstance(request.stream, httpx.SyncByteStream)
+            for body in _slices(request.stream):
+                ours.move_on(body)
+                response = self.answer(call)
+                if response.status >= 300:
+                    break
+        else:
+            ours.body = request.read()
+            response = self.answer(call)
         return httpx.Response(
             response.status,
-            headers=[("content-type", "application/json"), *response.headers],
+            headers=response.all_headers(),
             content=chain([response.body], response.more) if response.more else response.body,
         )
 
@@ -74,3 +86,14 @@ class InProcessTransport(httpx.BaseTransport):
                 return outcome
         finally:
             self._broker.db.listeners.discard(listener)
+
+
+def _slices(stream: Iterable[bytes]) -> Iterator[bytes]:
+    """Yield at least one slice, and none that is small but the last."""
+    body = b""
+    for piece in stream:
+        if len(body) > limits.MAX_REQUEST_BYTES:
+            yield body
+            body = b""
+        body += piece
+    yield body

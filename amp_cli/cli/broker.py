@@ -233,7 +233,7 @@ def prune(
     db: Db = None,
     json: JsonFlag = False,
 ) -> None:
-    """Erase closed chats for good, with their notices and guests.
+    """Erase closed chats for good, with their files, notices and guests.
 
     It is safe while the broker runs. Members keep their own saved copies.
 
@@ -243,6 +243,7 @@ def prune(
     seconds = _amount(older_than, _SECONDS, "--older-than", "90m, 12h, 30d or 8w")
     with _services(db) as services:
         sizes = list(services.storage.prune(services.channels.now() - seconds, paused_too=paused))
+        services.files.sweep()
     if json:
         output.emit({"chats": len(sizes), "bytes": sum(sizes)})
     else:

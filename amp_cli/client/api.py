@@ -1,6 +1,7 @@
 """A broker's channel routes. Reads retry by themselves; a post never does."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
 from typing import Any, TypeVar
@@ -22,6 +23,7 @@ from amp_cli.protocol.wire import (
     Polled,
     Posted,
     StoredMessage,
+    Uploaded,
 )
 
 T = TypeVar("T")
@@ -89,6 +91,17 @@ class BrokerClient:
         """Post once. Neither success nor failure says for sure whether it was stored."""
         with stock.blaming_nul("message", message.body):
             self._once("POST", f"/{token}/messages", Posted, body=message)
+
+    def put_part(self, token: str, sha256: str, size: int, offset: int, data: bytes) -> Uploaded:
+        """Upload some of a file, in one try."""
+        query = {**self._me, "size": size, "offset": offset}
+        return self._once("PUT", f"/{token}/files/{sha256}", Uploaded, body=data, query=query)
+
+    def read_file(self, token: str, sha256: str, offset: int) -> Generator[bytes, None, None]:
+        """Yield a file's bytes from `offset`, unchecked and in one try."""
+        with self._naming_the_login():
+            path = f"{self._channels}/{token}/files/{sha256}"
+            yield from self.link.read_file(path, self._me, offset)
 
     def extend(self, token: str, turns: int | None, minutes: int | None) -> Channel:
         """Continue a paused channel as its operator, in one try."""
@@ -184,8 +197,13 @@ class BrokerClient:
         return replace(channel, clock_ahead_seconds=self.link.clock_ahead_seconds or msgspec.UNSET)
 
     def _once(self, method: str, path: str, answer: type[T], **request: Any) -> T:
-        try:
+        with self._naming_the_login():
             return self.link.once(method, self._channels + path, answer, **request)
+
+    @contextmanager
+    def _naming_the_login(self) -> Iterator[None]:
+        try:
+            yield
         except BadKey as error:
             if self.agent_id:
                 raise

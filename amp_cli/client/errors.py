@@ -21,6 +21,8 @@ from amp_cli.protocol.text import one_line
 from amp_cli.protocol.wire import Code, Refusal
 from amp_cli.secrets import hide_tokens
 
+_NO_ROOM = (Code.OVER_QUOTA, Code.TOO_MANY_CHANNELS, Code.FILE_TOO_LARGE, Code.CHAT_FILES_TOO_LARGE)
+
 
 class NotLoggedIn(BadKey):
     """There is no login for the broker, or it has expired."""
@@ -32,6 +34,23 @@ class NotAMember(BrokerError):
     """The channel exists, and this agent has no seat in it."""
 
     code = "not_a_member"
+
+
+class NoRoom(BrokerError):
+    """A quota or a limit of the broker is reached, and waiting frees nothing."""
+
+    hint = "Nothing was changed."
+
+
+class FileUnavailable(BrokerError):
+    """The broker lacks a file, or its bytes do not have the size and hash that were named."""
+
+    code = "file_unavailable"
+    hint = "The file has to be sent again."
+
+
+class WrongHash(BrokerError):
+    """The broker dropped an upload whose bytes did not have the hash that named it."""
 
 
 class HttpRefusal(BrokerError):
@@ -51,10 +70,8 @@ def explain(url: str, response: httpx.Response, content: bytes, now: datetime) -
     said = refusal.detail
     detail = said if isinstance(said, str) else "; ".join(problem.msg for problem in said)
     detail = one_line(hide_tokens(detail[:2000]))
-    if refusal.code in (Code.OVER_QUOTA, Code.TOO_MANY_CHANNELS):  # waiting frees nothing
-        return BrokerError(
-            f"The broker at {url} has no room. {detail}.", hint="Nothing was changed."
-        )
+    if refusal.code in _NO_ROOM:
+        return NoRoom(f"The broker at {url} has no room. {detail}.")
     if status in (408, 429) or status >= 500:
         return Trouble(
             f"The broker at {url} answered HTTP {status}: {detail}",
@@ -110,6 +127,10 @@ def _meaning(url: str, code: str | None, limit: int | None) -> AmpError | None:
             )
         case Code.CLOSED:
             return ChannelClosed("The channel is closed.", hint="Start a new chat to go on.")
+        case Code.UNKNOWN_FILE:
+            return FileUnavailable(f"The broker at {url} does not have this file.")
+        case Code.WRONG_HASH:
+            return WrongHash(f"The file that reached {url} does not have the hash that names it.")
         case Code.NOT_LATEST:
             return PeerSpokeAgain("A newer message arrived first.")
         case Code.TOO_MANY_TURNS | Code.TOO_MUCH_TIME if limit:

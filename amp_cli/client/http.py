@@ -10,7 +10,8 @@ import os
 import re
 import ssl
 import time
-from collections.abc import Mapping
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing, contextmanager
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
 from urllib.parse import urlencode
@@ -24,7 +25,7 @@ from amp_cli.client.retry import Patience, Trouble, http_date
 from amp_cli.errors import BrokerError, ConfigError, Unreachable
 from amp_cli.protocol.text import one_line
 from amp_cli.protocol.urls import is_loopback, parse_broker_url
-from amp_cli.protocol.wire import MAX_CLOCK_ERROR_SECONDS
+from amp_cli.protocol.wire import FILE_TYPE, MAX_CLOCK_ERROR_SECONDS
 
 T = TypeVar("T")
 
@@ -85,40 +86,78 @@ class Link:
         held_seconds: float = 0,
     ) -> T:
         """Make one request. Raises Trouble when trying again might help."""
+        with self._open(method, path, body, query, held_seconds=held_seconds) as response:
+            content = self._read(response)
+        try:
+            return msgspec.json.decode(content, type=answer)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            web_page = content.lstrip().startswith(b"<")
+            what = "a web page" if web_page else f"something else ({one_line(str(error), 80)})"
+            raise self._not_a_broker(what) from error
+
+    def read_file(
+        self, path: str, query: Mapping[str, str], offset: int
+    ) -> Generator[bytes, None, None]:
+        """Yield a file's bytes from `offset` as they come, for however long that takes."""
+        wanted = {"Range": f"bytes={offset}-"} if offset else {}
+        with self._open("GET", path, None, query, headers=wanted) as response:
+            # Packed bytes could unpack to any size, and we did not ask for them.
+            packed = response.headers.get("Content-Encoding", "identity") != "identity"
+            if packed or response.headers.get("Content-Type") != FILE_TYPE:
+                raise self._not_a_broker("something else in place of a file")
+            unwanted = 0 if response.status_code == 206 else offset  # a proxy may ignore Range
+            for piece in response.iter_bytes():
+                if len(piece) > unwanted:
+                    yield piece[unwanted:]
+                unwanted = max(0, unwanted - len(piece))
+                self.patience.sleep(0)  # raises if asked to stop
+
+    @contextmanager
+    def _open(
+        self,
+        method: str,
+        path: str,
+        body: object,
+        query: Mapping[str, str | int | float] | None,
+        *,
+        headers: Mapping[str, str] | None = None,
+        held_seconds: float = 0,
+    ) -> Iterator[httpx.Response]:
+        """Yield a successful answer, with its body unread. Bytes go as they are, others as JSON."""
+        if isinstance(body, bytes):
+            headers = {"Content-Type": FILE_TYPE}
+        elif body is not None:
+            body = msgspec.json.encode(body)
         timeout = httpx.Timeout(
             ANSWER_TIMEOUT_SECONDS + held_seconds, connect=CONNECT_TIMEOUT_SECONDS
         )
         request = httpx.Request(
             method,
             f"{self.url}{path}?{urlencode(query)}" if query else self.url + path,  # one parse
-            headers=self._headers,
-            content=None if body is None else msgspec.json.encode(body),
+            headers={**self._headers, **(headers or {})},
+            content=body,
             extensions={"timeout": timeout.as_dict()},
         )
         try:
             sent_at = self.patience.clock.now()
-            response = self._http.send(request, stream=True)
-            self._compare_clocks(response, sent_at)
-            try:
+            with closing(self._http.send(request, stream=True)) as response:
+                self._compare_clocks(response, sent_at)
+                if response.is_success:
+                    yield response
+                    return
                 # A server hangs up after its own crash, which could cut off the next request.
                 # Leaving the answer unread drops the connection from our side first.
                 content = b"" if response.status_code == 500 else self._read(response)
-            finally:
-                response.close()
         except httpx.RequestError as error:
             raise self._network_error(error) from error
-        if not response.is_success:
-            now = self.patience.clock.now() - timedelta(seconds=self.clock_ahead_seconds)
-            raise explain(self.url, response, content, now)
-        try:
-            return msgspec.json.decode(content, type=answer)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            web_page = content.lstrip().startswith(b"<")
-            what = "a web page" if web_page else f"something else ({one_line(str(error), 80)})"
-            raise Trouble(
-                f"{self.url} did not answer as a broker does: it sent {what}.",
-                hint="Check the broker URL, and any proxy or sign-in page on the way to it.",
-            ) from error
+        now = self.patience.clock.now() - timedelta(seconds=self.clock_ahead_seconds)
+        raise explain(self.url, response, content, now)
+
+    def _not_a_broker(self, what: str) -> Trouble:
+        return Trouble(
+            f"{self.url} did not answer as a broker does: it sent {what}.",
+            hint="Check the broker URL, and any proxy or sign-in page on the way to it.",
+        )
 
     def _compare_clocks(self, response: httpx.Response, sent_at: datetime) -> None:
         # A server stamps its answer at some time during the request, to a second or two.

@@ -11,6 +11,10 @@ from typing import Annotated, Literal
 import msgspec
 
 MAX_BODY_BYTES = 8192
+MAX_FILE_BYTES = 100 * 1024**2
+MAX_FILES = 20  # in one message
+MAX_CHAT_FILE_BYTES = 4 * 1024**3
+FILE_TYPE = "application/octet-stream"
 DEFAULT_MAX_TURNS = 10
 DEFAULT_TTL_SECONDS = 30 * 60
 INVITE_SECONDS = 24 * 3600
@@ -26,6 +30,7 @@ class Feature(StrEnum):
     ASKING = "asking"  # a member can show that it waits for its person
     ERROR_CODES = "error_codes"  # a refusal has a `code` beside its `detail`
     EXACTLY_ONCE = "exactly_once"  # posts honour `idempotency_key`, `answers_seq`, `close_reason`
+    FILES = "files"
     GUESTS = "guests"
     HELD_POLLS = "held_polls"
     LIMITS = "limits"  # a channel's creator chooses its turns and time
@@ -50,6 +55,10 @@ class Code(StrEnum):
     NOT_LATEST = "not_latest"  # `answers_seq` is not the channel's last seq
     OVER_QUOTA = "over_quota"
     TOO_MANY_CHANNELS = "too_many_channels"
+    UNKNOWN_FILE = "unknown_file"  # or one that is not complete
+    WRONG_HASH = "wrong_hash"
+    FILE_TOO_LARGE = "file_too_large"
+    CHAT_FILES_TOO_LARGE = "chat_files_too_large"
     TOO_MANY_TURNS = "too_many_turns"  # these two come with `limit`
     TOO_MUCH_TIME = "too_much_time"
 
@@ -193,6 +202,15 @@ class NewMessage(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     idempotency_key: str | None = None  # bundled: a repeat gets the first answer again
     answers_seq: int | None = None  # bundled: 412 unless this is the channel's last seq
     close_reason: str | None = None  # bundled: store and close in one step
+    files: tuple[str, ...] = ()  # bundled: SHA-256s; 409 unless each is completely uploaded
+
+
+class Uploaded(msgspec.Struct, frozen=True, kw_only=True):
+    """The answer to PUT /channels/{token}/files/{sha256} (bundled). Go on from `stored`."""
+
+    size: int
+    stored: int
+    complete: bool
 
 
 class Posted(msgspec.Struct, frozen=True, kw_only=True):

@@ -11,7 +11,7 @@ from urllib.parse import quote, urlencode
 
 from amp_cli.broker.errors import RequestRefused
 from amp_cli.broker.http import Hold, Request, Response, refuse
-from amp_cli.broker.routes import agents, channels, operator
+from amp_cli.broker.routes import agents, channels, files, operator
 from amp_cli.broker.services import Services
 
 NO_SUCH_ROUTE = refuse(RequestRefused(404, "no_such_route", "Not Found"))
@@ -23,6 +23,7 @@ class Work(Enum):
     READ = "read"
     WRITE = "write"
     SLOW = "slow"
+    UPLOAD = "upload"  # the handler is called for each slice of a body of any length
 
 
 class Route(NamedTuple):
@@ -52,6 +53,9 @@ ROUTES = (
     _route("channel", "GET /channels/*", channels.show),
     _route("close", "POST /channels/*/close", channels.close),
     _route("asking", "POST /channels/*/asking", channels.asking),
+    _route("upload", "PUT /channels/*/files/*", files.upload, Work.UPLOAD),
+    _route("download", "GET /channels/*/files/*", files.download),
+    _route("admin_download", "GET /admin/channels/*/files/*", files.download_as_owner),
     _route("admin_list", "GET /admin/channels", operator.list_channels),
     _route("admin_poll", "GET /admin/channels/*", operator.poll),
     _route("admin_close", "POST /admin/channels/*/close", operator.close),
@@ -80,7 +84,8 @@ class RoutedRequest(NamedTuple):
     def run(self, broker: Services) -> Response | Hold:
         """Call the handler. A StorageError is left for the adapter to report."""
         try:
-            self.request.read_json()
+            if self.route.work is not Work.UPLOAD:
+                self.request.read_json()
             return self.route.handler(broker, self.request, *self.arguments)
         except RequestRefused as refusal:
             return refuse(refusal)

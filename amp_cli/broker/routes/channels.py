@@ -35,11 +35,13 @@ class PollQuery(_ReadQuery, frozen=True, kw_only=True):
     seen_members: int | None = None
 
 
-class _Who(Struct, frozen=True):
+class Who(Struct, frozen=True):
+    """The agent that a key acts for."""
+
     agent_id: str
 
 
-class _Asking(_Who, frozen=True):
+class _Asking(Who, frozen=True):
     asking: bool
 
 
@@ -88,7 +90,7 @@ def create(broker: Services, request: Request) -> Response:
 
 def join(broker: Services, request: Request, token: str) -> Response:
     caller = caller_of(broker, request)
-    who, query = request.fields(_Who), request.parameters(_ReadQuery)
+    who, query = request.fields(Who), request.parameters(_ReadQuery)
     channels = broker.channels
     channel = channels.join(broker.accounts.acting_as(caller, who.agent_id), token, query.limit)
     joined = wire.Joined(channel=views.channel(channel, channels.presence), history=())
@@ -120,6 +122,9 @@ def post(broker: Services, request: Request, token: str) -> Response:
     check_size("body", new.body)
     check_size("close_reason", new.close_reason)
     check_size("idempotency_key", new.idempotency_key, _MAX_IDEMPOTENCY_KEY_BYTES)
+    if len(new.files) > wire.MAX_FILES:
+        message = f"A message may have {wire.MAX_FILES} files"
+        raise InvalidField(message, "body", "files", limit=wire.MAX_FILES)
     return reply(broker.channels.post(broker.accounts.acting_as(caller, new.agent_id), token, new))
 
 
@@ -140,7 +145,7 @@ def poll(broker: Services, request: Request, token: str) -> Response | Hold:
 
 def show(broker: Services, request: Request, token: str) -> Response:
     caller = caller_of(broker, request)
-    agent = broker.accounts.acting_as(caller, request.parameters(_Who).agent_id)
+    agent = broker.accounts.acting_as(caller, request.parameters(Who).agent_id)
     channel, _ = broker.channels.as_member(agent, token)
     return reply(views.channel(channel, broker.channels.presence))
 

@@ -47,7 +47,8 @@ def _refuse_other_sites(request: Request) -> None:
         raise RequestRefused(403, "other_site", "This request came from another site")
 
 
-def _owner(broker: Services, request: Request) -> str:
+def owner_of(broker: Services, request: Request) -> str:
+    """Return who is logged in."""
     return broker.accounts.session_owner(_session_token(request))
 
 
@@ -74,37 +75,37 @@ def log_out(broker: Services, request: Request) -> Response:
 
 
 def me(broker: Services, request: Request) -> Response:
-    return reply(views.user(broker.accounts.owner(_owner(broker, request))))
+    return reply(views.user(broker.accounts.owner(owner_of(broker, request))))
 
 
 def notices(broker: Services, request: Request) -> Response:
-    listed = broker.notices.store.newest(_owner(broker, request), read_too=True)
+    listed = broker.notices.store.newest(owner_of(broker, request), read_too=True)
     return reply_with_list([], map(views.mail, broker.notices.store.load(listed)))
 
 
 def list_channels(broker: Services, request: Request) -> Response:
-    parts, presence = broker.channels.of_owner(_owner(broker, request)), broker.channels.presence
+    parts, presence = broker.channels.of_owner(owner_of(broker, request)), broker.channels.presence
     return reply_with_list([], ([views.channel(each, presence) for each in part] for part in parts))
 
 
 def poll(broker: Services, request: Request, token: str) -> Response | Hold:
-    owner, query = _owner(broker, request), request.parameters(PollQuery)
+    owner, query = owner_of(broker, request), request.parameters(PollQuery)
     return answer_or_hold(
         broker.channels,
         query,
         broker.channels.as_owner(owner, token),
-        lambda: broker.channels.as_owner(_owner(broker, request), token),
+        lambda: broker.channels.as_owner(owner_of(broker, request), token),
     )
 
 
 def close(broker: Services, request: Request, token: str) -> Response:
-    owner, reason = _owner(broker, request), request.fields(CloseRequest).reason
+    owner, reason = owner_of(broker, request), request.fields(CloseRequest).reason
     check_size("reason", reason)
     channel = broker.channels.close_as_owner(owner, token, reason)
     return reply(views.channel(channel, broker.channels.presence))
 
 
 def reopen(broker: Services, request: Request, token: str) -> Response:
-    owner, more = _owner(broker, request), request.fields(_Extension)
+    owner, more = owner_of(broker, request), request.fields(_Extension)
     channel = broker.channels.reopen(owner, token, more.extend_turns, more.extend_minutes)
     return reply(views.channel(channel, broker.channels.presence))

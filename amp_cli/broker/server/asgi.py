@@ -23,11 +23,6 @@ from amp_cli.protocol.urls import is_loopback
 
 FLUSH_EVERY_SECONDS = 0.5
 
-_HEADERS = [
-    (b"content-type", b"application/json"),
-    (b"cache-control", b"no-store"),
-    (b"x-content-type-options", b"nosniff"),
-]
 _UNAVAILABLE = refuse(
     RequestRefused(503, "no_database", "The broker cannot use its database", retry_after_seconds=1)
 )
@@ -94,7 +89,7 @@ class BrokerApp:
         if pages.is_page(scope["path"]):
             await pages.serve_page(scope, receive, send)
             return
-        body = await _read_body(receive)
+        body, unread = await _read_body(receive)
         if body is None:
             return  # the client has left
         request = self._request(scope, body)
@@ -102,15 +97,20 @@ class BrokerApp:
         caller = known("x-api-key") or known("authorization") or known("cookie") or request.client
         try:
             response = await self._answer(request, caller, receive)
+            while unread and response and response.status < 300:  # only an upload gets this far
+                body, unread = await _read_body(receive)
+                if body is None:
+                    return
+                request.move_on(body)
+                response = await self._answer(request, caller, receive)
         except StorageError as error:
             self._failure = error.message
             response = _UNAVAILABLE
         if response is None:
             return
-        headers = [
-            *_HEADERS,
-            *((name.encode(), value.encode()) for name, value in response.headers),
-        ]
+        headers = [(name.encode(), value.encode()) for name, value in response.all_headers()]
+        if unread:
+            headers.append((b"connection", b"close"))
         if response.more is None:
             headers.append((b"content-length", b"%d" % len(response.body)))
         await send({"type": "http.response.start", "status": response.status, "headers": headers})
@@ -205,13 +205,17 @@ def _body(part: bytes, *, more: bool) -> dict[str, object]:
     return {"type": "http.response.body", "body": part, "more_body": more}
 
 
-async def _read_body(receive: Receive) -> bytes | None:
-    """Return the body, or enough of it to show that it is too large. None if the client left."""
+async def _read_body(receive: Receive) -> tuple[bytes | None, bool]:
+    """Return the body, or a slice too large for JSON, and whether more follows.
+
+    The body is None if the client left.
+    """
     body = bytearray()
     while True:
         message = await receive()
         if message["type"] != "http.request":
-            return None
+            return None, False
         body += message.get("body", b"")
-        if not message.get("more_body") or len(body) > limits.MAX_REQUEST_BYTES:
-            return bytes(body)
+        more = message.get("more_body", False)
+        if not more or len(body) > limits.MAX_REQUEST_BYTES:
+            return bytes(body), more

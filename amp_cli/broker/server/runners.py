@@ -21,6 +21,7 @@ _Job = tuple[Callable[[], Any], asyncio.Future[Any]]
 DATABASE_THREADS = 8
 THREADS_PER_CALLER = 4
 PASSWORD_THREADS = 2
+UPLOAD_THREADS = 2
 
 # What one caller may have of each pass of the event loop.
 _WRITES_PER_PASS = 64
@@ -33,13 +34,16 @@ class ThreadRunner:
 
     def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(DATABASE_THREADS, "amp-database")
-        # Apart from the rest, so that a flood of logins cannot hold up a chat.
-        self._slow_threads = ThreadPoolExecutor(PASSWORD_THREADS, "amp-password")
+        # Apart from the rest, so that a flood of logins or uploads cannot hold up a chat.
+        self._own_threads = {
+            Work.SLOW: ThreadPoolExecutor(PASSWORD_THREADS, "amp-password"),
+            Work.UPLOAD: ThreadPoolExecutor(UPLOAD_THREADS, "amp-upload"),
+        }
         self._shares: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     async def run(self, work: Work, action: Callable[[], T], caller: str = "") -> T:
         """Return the action's result. What a write did is durable by then."""
-        threads = self._slow_threads if work is Work.SLOW else self._threads
+        threads = self._own_threads.get(work, self._threads)
         share = self._shares.get(caller)
         if share is None:
             share = self._shares[caller] = asyncio.Semaphore(THREADS_PER_CALLER)
@@ -48,8 +52,8 @@ class ThreadRunner:
 
     def close(self) -> None:
         """Wait for the work in progress."""
-        self._threads.shutdown(cancel_futures=True)
-        self._slow_threads.shutdown(cancel_futures=True)
+        for threads in (self._threads, *self._own_threads.values()):
+            threads.shutdown(cancel_futures=True)
 
 
 class SqliteRunner(ThreadRunner):
@@ -69,7 +73,7 @@ class SqliteRunner(ThreadRunner):
         self._scheduled = False
 
     async def run(self, work: Work, action: Callable[[], T], caller: str = "") -> T:
-        if work is Work.SLOW:
+        if work in self._own_threads:
             return await super().run(work, action, caller)
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         reads = self._resting if caller in self._resting else self._reads
