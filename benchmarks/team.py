@@ -1,9 +1,10 @@
-"""A large team: what a hand-off adds, and list, read and arrange through each interface."""
+"""A large team: what a hand-off adds, and list, read, search and arrange through each interface."""
 
 import json
+import random
 import subprocess
 import time
-from itertools import count
+from itertools import accumulate, count
 
 from amp_cli.runtimes import RuntimeSpec, from_function
 from amp_cli.team.core import Team
@@ -18,11 +19,17 @@ def run(report: Report, options: Options) -> None:
     report.section(f"A team of {agents} agents and {messages:,} messages")
     with Team.create(options.scratch, RuntimeSpec(name="exec", command="echo Done.")) as team:
         names = fill(team, agents, messages)
+        began = time.perf_counter()
+        team.store.index_older()
+        report.row("Indexing a 0.1.0 team, once", time.perf_counter() - began, "s")
+        team.store.sql("PRAGMA wal_checkpoint(TRUNCATE)")
         calls = workload(team, names)
         report.row("Hand-off, there and back", hand_off_ms(team, names[0], runs), "ms", at_most=20)
         for label, call in calls.items():
             figure = median_ms(lambda call=call: team.call(*call()), runs)
-            report.row(f"{label}, in process", figure, "ms", at_most=50)
+            report.row(
+                f"{label}, in process", figure, "ms", at_most=100 if "Search" in label else 50
+            )
 
     where = {"cwd": options.scratch, "env": clean_env(options.scratch / "home")}
     through_mcp(report, calls, runs, where)
@@ -46,13 +53,24 @@ def fill(team: Team, agents: int, messages: int) -> list[str]:
     for name in names:
         team.call("agent_create", {"name": name, "display_name": name.title(), "prompt": "Help."})
     numbers = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?)"
-    store = team.store
+    store, sentences = team.store, random.Random(1)
+    # Word frequencies fall as in prose, so a few are in nearly every message.
+    words = [*["the", "is", "a", "of", "to", "and", "budget"], *(f"word{n}" for n in range(20_000))]
+    odds = list(accumulate(1 / rank for rank in range(1, len(words) + 1)))
+    texts = [" ".join(sentences.choices(words, cum_weights=odds, k=24)) for _ in range(5003)]
+    team.say("coordinator", "The gate code is Zanzibar.")
+    team.stop()
     with store.writing():
+        store.sql("CREATE TEMP TABLE texts (id INTEGER PRIMARY KEY, text TEXT)")
+        store.sql("INSERT INTO texts SELECT key, value FROM json_each(?)", json.dumps(texts))
         store.sql(
             f"""{numbers} INSERT INTO messages (channel, time, kind, shown, name, text, closes)
-            SELECT iif(i % 2, 1, 1 + i / 2 % ?), ?, 'human', 'owner', 'owner', i || ?, 0 FROM n""",
-            *(messages, agents, time.time(), " is a message of a usual length." * 6),
+            SELECT iif(i % 2, 1, 1 + i / 2 % ?), ?, 'human', 'owner', 'owner',
+                i || ' ' || (SELECT text FROM texts WHERE id = i % ?), 0 FROM n""",
+            *(messages, agents, time.time(), len(texts)),
         )
+        store.sql("INSERT INTO words (words) VALUES ('delete-all')")
+        store.set("unindexed", messages + 2)
         store.sql(
             """INSERT INTO heard (agent, message) SELECT channels.name, messages.id
             FROM messages JOIN channels ON channels.id = channel ORDER BY messages.id"""
@@ -62,7 +80,6 @@ def fill(team: Team, agents: int, messages: int) -> list[str]:
             SELECT 'thread', '→ Agent', 1, 1 FROM n""",
             messages // 10,
         )
-    store.sql("PRAGMA wal_checkpoint(TRUNCATE)")
     return names
 
 
@@ -75,11 +92,21 @@ def workload(team: Team, names: list[str]) -> dict:
         listed = [{"category": f"Agents-{turn}-{n}", "channels": names[n::10]} for n in range(10)]
         return "channel_arrange", {"categories": listed}
 
+    def search(query: str, **more: str):
+        return lambda: ("history_search", {"query": query, **more})
+
     read = {"channel": "coordinator", "limit": 50}
     return {
         "List": lambda: ("agent_list", {}),
         "Read the latest 50": lambda: ("channel_read", read),
         "Read 50 around an old message": lambda: ("channel_read", read | {"around": middle}),
+        "Status": lambda: ("team_status", {}),
+        "Search for an old fact": search("the gate code"),
+        "Search with a word that is nowhere": search("what is the gate code"),
+        "Search for common words": search("the budget is"),
+        "Search in one quiet channel": search("the word19000", channel=names[-1]),
+        "Search for a phrase that is nowhere": search('"word9 word8 word7 word6"'),
+        "Search for such a phrase of the commonest words": search('"of a to and of the is"'),
         "Arrange every agent": arrange,
     }
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from amp_cli.cli import output, team_discord
+from amp_cli.cli import output, team_discord, team_steering
 from amp_cli.cli.options import ExecCommand, Model, runtime_names, tool_modes
 from amp_cli.cli.output import JsonFlag
 
@@ -133,24 +133,6 @@ def run(
         TeamConsole(here, as_json=as_json).run(once=once)
 
 
-@team.command()
-def stop(as_json: JsonFlag = False) -> None:
-    """Give up all queued and running turns. Schedules stay.
-
-    \b
-    amp team stop
-    """
-    from amp_cli.team.core import Team
-
-    with Team.here() as here:
-        here.require_owner()
-        stopped = here.stop()
-    if as_json:
-        output.emit({"stopped": stopped})
-    else:
-        output.out(f"Turns stopped: {stopped}.")
-
-
 @team.command("list")
 def list_(as_json: JsonFlag = False) -> None:
     """Show the categories, agents and groups.
@@ -200,17 +182,27 @@ def read(
 
 
 @team.command()
-def archive(name: Name, as_json: JsonFlag = False) -> None:
+def archive(
+    name: Name,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
     """Retire an agent or group for good. Its history stays readable.
 
     \b
     amp team archive researcher
     """
     from amp_cli.cli import team_input, team_view
+    from amp_cli.cli.terminal import Terminal, has_person
     from amp_cli.team.core import Team
 
     with Team.here() as here:
-        result = here.call("archive", {"name": team_input.name(name)}, here.process_caller()).result
+        name, caller = team_input.addressee(here, name), here.process_caller()
+        if not (yes or as_json or caller.token) and has_person():
+            with Terminal() as terminal:
+                if not team_input.confirms_archive(terminal, name):
+                    return
+        result = here.call("archive", {"name": name}, caller).result
     if as_json:
         output.emit(result)
     else:
@@ -247,6 +239,8 @@ def tool(
             return
         outcome = here.call(name, team_input.arguments(inputs.text("JSON", arguments)), caller)
         output.emit(outcome.result)
+        if caller.token is None and "warning" in outcome.result:
+            output.note(outcome.result["warning"])
         if outcome.chain:
             from amp_cli.cli.team_view import raise_failures, working
 
@@ -270,4 +264,13 @@ def mcp() -> None:
         serve_team(here)
 
 
-team.command()(team_discord.discord)
+for _command in (
+    team_steering.status,
+    team_steering.stop,
+    team_steering.retry,
+    team_steering.notes,
+    team_steering.search,
+    team_discord.discord,
+):
+    team.command()(_command)
+team.command("set")(team_steering.set_)

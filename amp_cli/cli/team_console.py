@@ -7,21 +7,21 @@ from queue import Empty, SimpleQueue
 from amp_cli.cli import team_input, team_view
 from amp_cli.cli.terminal import Terminal, has_person
 from amp_cli.errors import AmpError, UsageError
-from amp_cli.team import rules
+from amp_cli.team import commands, rules
 from amp_cli.team.core import Team
-from amp_cli.team.model import COORDINATOR, Attachment
+from amp_cli.team.model import COORDINATOR, IN_PERSON, Attachment
 
 _CHECK_SECONDS = 0.25  # Windows delivers Ctrl-C only between waits
+_RECAP_MESSAGES = 10
 
-_HELP = """
+_HELP = f"""
 TEXT             say it in the current channel (Alt-Enter starts a new line)
 #NAME [TEXT]     go to that channel, and say TEXT there
 /attach FILE     send a file with your next message
 /list            show the tree
 /read [NAME]     show a channel's latest messages, or a thread's by its id
-/schedules       show the schedules
+{commands.help_lines()}
 /archive NAME    retire an agent or group for good
-/stop            give up all queued and running turns
 /quit            leave; unfinished turns stay queued"""
 
 
@@ -55,6 +55,8 @@ class TeamConsole:
             if not has_person():
                 self._terminal.note("Running the team. Talk to it with `amp team say`.")
             with self._terminal:
+                if not self._as_json:
+                    self._feed.recap(_RECAP_MESSAGES)
                 self._refresh()
                 while not self._quit:
                     runner.check()
@@ -73,9 +75,8 @@ class TeamConsole:
         if tree != self._tree and not self._as_json:
             self._terminal.result(f"\n{tree}")
         self._tree = tree
-        busy = ", ".join(one.agent.display_name for one in self._team.composing())
         self._terminal.place(f"#{self._channel}")
-        self._terminal.status((lambda: f"Working: {busy}") if busy else None)
+        self._terminal.status(team_view.activity(self._team.call("team_status", {}).result))
 
     def _obey(self, line: str) -> None:
         try:
@@ -98,17 +99,19 @@ class TeamConsole:
                 self._quit = True
             case "help":
                 terminal.note(_HELP)
-            case "stop":
-                terminal.note(f"\nTurns stopped: {self._team.stop()}.")
+            case _ if command in commands.COMMANDS:
+                answer = commands.obey(self._team, command, rest, self._channel, IN_PERSON)
+                terminal.note(f"\n{answer}")
             case "list":
                 self._tree = ""
             case "read":
                 channel = team_input.channel(self._team, rest or self._channel)
                 team_view.show_history(terminal, call("channel_read", {"channel": channel}).result)
-            case "schedules":
-                terminal.note(f"\n{team_view.schedules(call('schedule_list', {}).result)}")
             case "archive" if rest:
-                result = call("archive", {"name": team_input.name(rest)}).result
+                name = team_input.addressee(self._team, rest)
+                if not team_input.confirms_archive(terminal, name):
+                    return
+                result = call("archive", {"name": name}).result
                 terminal.note(f"\n{team_view.archived(result)}")
                 if self._channel in result["archived"]:
                     self._channel = COORDINATOR

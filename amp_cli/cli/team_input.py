@@ -3,21 +3,18 @@
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from amp_cli.cli import inputs
+from amp_cli.cli import inputs, output
+from amp_cli.cli.terminal import Terminal
 from amp_cli.errors import UsageError
 from amp_cli.team import rules
+from amp_cli.team.commands import name
 from amp_cli.team.core import Team
 from amp_cli.team.model import Attachment
 from amp_cli.workdir.textfile import NotText, parse_json, plain_newlines, read_text
-
-
-def name(typed: str) -> str:
-    """Return the name meant by `Editor`, `#editor` or `@editor`."""
-    return typed.strip().lstrip("#@").lower()
 
 
 def addressee(team: Team, typed: str) -> str:
@@ -28,7 +25,7 @@ def addressee(team: Team, typed: str) -> str:
 
 def message(argument: str | None, *, optional: bool) -> str:
     """Return the argument or else stdin. An `optional` message is empty if neither is given."""
-    if optional and argument is None and (sys.stdin is None or sys.stdin.isatty()):
+    if optional and argument is None and (sys.stdin is None or output.is_terminal(sys.stdin)):
         return ""
     return inputs.text("message", argument)
 
@@ -65,3 +62,34 @@ def attachment(file: Path, warn: Callable[[str], None]) -> Attachment:
     except NotText:
         warn(f"{file} is not text, so agents are told only its name.")
         return Attachment(file.name)
+
+
+def confirms_archive(terminal: Terminal, name: str) -> bool:
+    """Ask before the one thing that cannot be undone."""
+    answer = terminal.ask(
+        f"Archive {name} for good? Its history stays, but there is no undo. [y/N]"
+    )
+    if answer.strip().lower() in ("y", "yes"):
+        return True
+    terminal.note("Nothing was archived.")
+    return False
+
+
+def edited(lines: Sequence[str]) -> list[str]:
+    """Return the lines as the person leaves them in their editor."""
+    import subprocess
+    import tempfile
+
+    from amp_cli.runtimes.programs import command_line
+
+    default = "notepad" if sys.platform == "win32" else "vi"
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or default
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder) / "notes.txt"
+        file.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+        if status := subprocess.call([*command_line(editor, Path()), str(file)]):
+            raise UsageError(
+                f"The editor exited with status {status}, so nothing was changed.",
+                hint="Set EDITOR to one that waits, as in `code --wait`.",
+            )
+        return read_text(file).splitlines()

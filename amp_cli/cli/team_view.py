@@ -1,8 +1,10 @@
 """Showing a team in a terminal or a pipe: the tree, a channel's history and live messages."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -11,12 +13,15 @@ from amp_cli.cli.signals import signals_interrupt
 from amp_cli.cli.terminal import Terminal
 from amp_cli.errors import Interrupted, RuntimeFailed
 from amp_cli.protocol.text import one_line
+from amp_cli.team import commands
 from amp_cli.team.core import Team
 from amp_cli.team.history import as_json
 from amp_cli.team.model import Layout, TeamMessage
 
 if TYPE_CHECKING:
     from amp_cli.team.runner import Runner
+
+RECAP_CHARS = 1500
 
 
 def tree(layout: Layout) -> str:
@@ -45,29 +50,32 @@ def archived(result: Mapping[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def schedules(result: Mapping[str, Any]) -> str:
-    """Lay out what `schedule_list` returned."""
-    rows = [
-        (
-            one["id"],
-            one["agent"],
-            f"{datetime.fromisoformat(one['next_run']).astimezone():%Y-%m-%d %H:%M}",
-            one["repeats"] or "once",
-            one_line(one["title"]),
-        )
-        for one in result["schedules"]
-    ]
-    header = ("ID", "AGENT", "NEXT", "RUNS", "TITLE")
-    return output.table(header, rows) if rows else "There are no schedules."
+def activity(status: Mapping[str, Any]) -> Callable[[], str] | None:
+    """Return the live status line for what `team_status` returned. Its times keep running."""
+    if not (status["working"] or status["queued"]):
+        return None
+    began = time.monotonic()
+
+    def line() -> str:
+        since, alone = time.monotonic() - began, len(status["working"]) == 1
+        parts = [
+            f"{commands.who(one)} {commands.duration(one['seconds'] + since)}"
+            + (f": {one_line(one['text'], 30)}" if alone else "")
+            for one in status["working"]
+        ]
+        queued = f"{len(status['queued'])} queued" if status["queued"] else ""
+        return " | ".join(filter(None, [", ".join(parts), queued, commands.used(status["usage"])]))
+
+    return line
 
 
 def show_history(terminal: Terminal, result: Mapping[str, Any]) -> None:
     """Show what `channel_read` returned."""
     for message in result["messages"]:
-        time = datetime.fromisoformat(message["time"]).astimezone()
+        moment = datetime.fromisoformat(message["time"]).astimezone()
         body = _body(message["text"], message["attachments"])
         terminal.message(
-            message["author"], body, detail=f"{time:%Y-%m-%d %H:%M}, id {message['id']}"
+            message["author"], body, detail=f"{moment:%Y-%m-%d %H:%M}, id {message['id']}"
         )
     if not result["messages"]:
         terminal.note("There are no messages yet.")
@@ -94,18 +102,40 @@ class MessagePrinter:
                     self._show(message)
                 self._cursor = message.id
 
-    def _show(self, message: TeamMessage) -> None:
+    def recap(self, limit: int) -> None:
+        """Show the newest messages from before this printer began."""
+        earlier = [one for one in self._team.recent(limit * 3) if one.id <= self._cursor]
+        for message in [one for one in earlier if self._place(one)][-limit:]:
+            text = message.text
+            if len(text) > RECAP_CHARS:
+                text = f"{text[:RECAP_CHARS]}\n\n[Shortened. /read shows all of it.]"
+            when = f", {message.time.astimezone():%Y-%m-%d %H:%M}"
+            self._show(replace(message, text=text), when)
+
+    def _place(self, message: TeamMessage) -> tuple[str, str | None] | None:
+        """Return a message's channel and contact, or None if it only repeats another."""
         channel = self._team.channel(message.channel)
-        if channel.kind == "thread":
-            return  # a thread repeats what the target's channel has
+        if channel.parent is None:
+            return channel.name, None
+        return (
+            (self._team.channel(channel.parent).name, channel.contact) if channel.contact else None
+        )
+
+    def _show(self, message: TeamMessage, when: str = "") -> None:
+        if not (place := self._place(message)):
+            return
+        channel, contact = place
         if self._as_json:
-            self._terminal.emit({"event": "message", "channel": channel.name, **as_json(message)})
+            outside = {"contact": contact} if contact else {}
+            self._terminal.emit(
+                {"event": "message", "channel": channel, **outside, **as_json(message)}
+            )
         else:
             self._terminal.message(
                 message.author.shown,
                 _body(message.text, message.attachments),
                 mine=message.author.kind == "human",
-                detail=f"#{channel.name}",
+                detail=f"#{channel}{f' → {contact}' if contact else ''}{when}",
             )
 
 
@@ -126,7 +156,7 @@ def raise_failures(*errors: str | None) -> None:
     if failed := [error for error in errors if error]:
         count = f"Failures: {len(failed)}. The first: " if len(failed) > 1 else ""
         raise RuntimeFailed(
-            count + failed[0], hint="amp does not try that turn again. Ask with `amp team say`."
+            count + failed[0], hint="`amp team retry` tries the latest such turn again."
         )
 
 
@@ -146,7 +176,11 @@ def follow(team: Team, runner: "Runner", chain: int, cursor: int, *, as_json: bo
     for _ in runner.progress(chain):
         feed.catch_up(chain)
         if output.is_terminal(sys.stderr):
-            composing = {(one.agent.display_name, one.channel.name) for one in team.composing()}
+            composing = {
+                (one.agent.display_name, one.channel.name)
+                for one in team.composing()
+                if one.channel.name
+            }
             for agent, channel in composing - announced:
                 output.note(f"\n{agent} is working in #{channel}...")
             announced = composing

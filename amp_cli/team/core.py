@@ -10,11 +10,13 @@ from typing import Any, Self
 from amp_cli.clock import Clock
 from amp_cli.errors import ConfigError
 from amp_cli.runtimes.base import RuntimeSpec
-from amp_cli.team import effects, liveness, rules, turns
+from amp_cli.team import effects, liveness, mentions, rules, turns
 from amp_cli.team.model import (
     COORDINATOR,
     IN_PERSON,
+    NOTICE,
     THE_OWNER,
+    AgentSetup,
     Attachment,
     Author,
     Composing,
@@ -35,7 +37,7 @@ TEAM_FILE = "team.db"
 DEFAULT_PARALLEL = 4
 # What a turn's processes are given, so that their tool calls count as that turn's.
 TURN_VARIABLE, WORKDIR_VARIABLE = "AMP_TEAM_TURN", "AMP_TEAM_WORKDIR"
-_PROSE = ("text", "prompt", "task", "title")  # the tool arguments that may hold anything
+_SETTINGS = ("exec",)  # the owner's command is stored as it must run
 
 
 @dataclass(frozen=True)
@@ -59,12 +61,13 @@ class Team:
         )
         if not path.exists():
             raise missing
-        self.store = TeamStore(path, clock or Clock())
+        self.store = TeamStore(state_folder(self.workdir) / TEAM_FILE, clock or Clock())
         with self.store.reading():
             complete = self.store.find(COORDINATOR)
         if not complete:
             self.close()
             raise missing
+        self.store.index_older()
 
     @classmethod
     def create(
@@ -81,7 +84,7 @@ class Team:
 
         rules.check_runtime(runtime.name)
         prompt = COORDINATOR_PROMPT if prompt is None else rules.checked_prompt(prompt)
-        prompt = storable(_redactor(workdir)(prompt))
+        prompt = storable(_secret_remover(workdir)(prompt))
         store = TeamStore(state_folder(workdir) / TEAM_FILE, clock or Clock())
         try:
             with store.writing():
@@ -92,7 +95,7 @@ class Team:
                         cli_hint="Talk to it with `amp team run`.",
                     )
                 add_channel(store, "agent", COORDINATOR, "Coordinator")
-                store.set_up(COORDINATOR, prompt, runtime)
+                store.set_up(COORDINATOR, AgentSetup(prompt, runtime))
                 store.set("parallel", parallel)
         finally:
             store.close()
@@ -127,7 +130,7 @@ class Team:
 
         A message with an `outside_id` that was seen before changes nothing.
         """
-        store, clean = self.store, _redactor(self.workdir)
+        store, clean = self.store, _secret_remover(self.workdir)
         text = clean(text)
         attachments = [replace(file, text=file.text and clean(file.text)) for file in attachments]
         with store.writing():
@@ -143,7 +146,7 @@ class Team:
                 store.queue(chain, channel, "human", message)
             else:
                 members = turns.members(store, channel)
-                for agent in rules.first_speakers(text, members, channel.host, replied_to):
+                for agent in mentions.first_speakers(text, members, channel.host, replied_to):
                     store.queue(chain, channel, "group", message, agent=agent)
             return chain
 
@@ -159,9 +162,13 @@ class Team:
     ) -> CallOutcome:
         """Call a tool. If it refuses, nothing has changed."""
         kind = TeamTool.among(TOOLS, name)
-        if prose := [key for key in _PROSE if isinstance(arguments.get(key), str)]:
-            clean = _redactor(self.workdir)
-            arguments = {**arguments, **{key: clean(arguments[key]) for key in prose}}
+        if kind.goes_out:
+            _refuse_secrets(self.workdir, str(arguments.get("text")))
+        elif kind.changes:
+            clean = _secret_remover(self.workdir)
+            arguments = {
+                k: v if k in _SETTINGS else _cleaned(v, clean) for k, v in arguments.items()
+            }
         with self.store.writing() if kind.changes else self.store.reading():
             call = self._identify(caller)
             if why := kind.refusal(call):
@@ -185,7 +192,7 @@ class Team:
                     f"You are '{job.agent}', and cannot act as {rules.quoted(name or '')}.",
                     cli_hint="Leave out --as.",
                 )
-            name, person = job.agent, store.chain(job.chain).person
+            name, person = job.agent, store.person(job)
         agent = None if name is None else rules.active(name, store.find(name), "agent")
         return TeamCall(store, self.workdir, person, agent, job)
 
@@ -216,7 +223,9 @@ class Team:
         """Return the categories, the agents and groups, and the open threads."""
         store = self.store
         with store.reading():
-            return Layout(store.categories(), store.named(), store.open_threads())
+            return Layout(
+                store.categories(), store.named(), store.open_threads(), store.setting("arranged")
+            )
 
     def channel(self, id: int) -> TeamChannel:
         """Return the channel or thread that a message is in."""
@@ -230,8 +239,7 @@ class Team:
 
     def cursor(self) -> int:
         """Return the id of the newest message, or 0."""
-        with self.store.reading():
-            return max((newest.id for newest in self.store.before(None, 1)), default=0)
+        return max((newest.id for newest in self.recent(1)), default=0)
 
     def composing(self) -> list[Composing]:
         """Return the turns that are running, in any process."""
@@ -247,10 +255,30 @@ class Team:
         with self.store.reading():
             return len(self.store.jobs())
 
-    def stop(self) -> int:
-        """Give up all queued and running turns, in any process, and return their number."""
+    def stop(self, name: str | None = None) -> int:
+        """Give up one agent's or group's turns, or all, in any process. Returns their number."""
+        return int(self.call("turn_stop", {"name": name}).result["stopped"])
+
+    def recent(self, limit: int) -> list[TeamMessage]:
+        """Return the team's newest messages, oldest first."""
+        with self.store.reading():
+            return self.store.before(None, limit)[::-1]
+
+    def post_command(self, name: str, text: str, person: Person, outside_id: str) -> bool:
+        """Record a command that was typed on a surface. Says whether it is new."""
+        text = _secret_remover(self.workdir)(text)
         with self.store.writing():
-            return turns.drop_all(self.store)
+            if self.store.before(None, 1, outside_id=outside_id):
+                return False
+            channel = rules.active(name, self.store.find(name))
+            self.store.post(channel.id, Author.of(person), text, None, outside_id=outside_id)
+            return True
+
+    def post_notice(self, name: str, text: str) -> None:
+        """Say something as amp in a channel. It starts no turn."""
+        text = _secret_remover(self.workdir)(text)
+        with self.store.writing():
+            self.store.post(rules.active(name, self.store.find(name)).id, NOTICE, text, None)
 
     def error(self, chain: int) -> str | None:
         """Say why a turn of this chain gave no answer, unless an agent was told and carried on."""
@@ -273,9 +301,23 @@ class Team:
             self.store.set(f"surface:{key}", value)
 
 
-def _redactor(workdir: Path) -> Callable[[str], str]:
+def _secret_remover(workdir: Path) -> Callable[[str], str]:
     """Secrets are kept out of the team's file, since any agent can read any channel."""
-    from amp_cli.secrets import redact
+    from amp_cli.secrets import remove_secrets
     from amp_cli.workdir.identity import read_workdir
 
-    return partial(redact, secrets=[*read_workdir(workdir).secrets.values()])
+    return partial(remove_secrets, secrets=[*read_workdir(workdir).secrets.values()])
+
+
+def _cleaned(value: object, clean: Callable[[str], str]) -> object:
+    if isinstance(value, list):
+        return [clean(one) if isinstance(one, str) else one for one in value]
+    return clean(value) if isinstance(value, str) else value
+
+
+def _refuse_secrets(workdir: Path, text: str) -> None:
+    from amp_cli.secrets import find_secret
+    from amp_cli.workdir.identity import read_workdir
+
+    if found := find_secret(text, read_workdir(workdir).secrets):
+        raise TeamRefused(f"Not sent: the text holds {found}.", hint="Ask without it.")

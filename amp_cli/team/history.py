@@ -11,7 +11,7 @@ from typing import Any
 
 from amp_cli.errors import AmpError
 from amp_cli.team import liveness
-from amp_cli.team.model import Person, ReadRequest, TeamChannel, TeamMessage, TeamRefused
+from amp_cli.team.model import A_CONTACT, Person, ReadRequest, TeamChannel, TeamMessage, TeamRefused
 from amp_cli.team.rules import quoted
 from amp_cli.team.store import TeamStore
 from amp_cli.tools import Result
@@ -32,9 +32,23 @@ def read(
     key = re.sub(r"^<#(.*)>$|^#(.*)$", r"\1\2", reference.strip())
     with store.reading():
         channel, surface = _resolve(store, key), store.setting("surface")
-    outside_id = channel.outside_id if channel else key if re.fullmatch("[0-9]+", key) else None
-    if outside_id and surface and liveness.is_alive(store.path, surface):
-        return _ask_surface(store, ReadRequest(outside_id, around, limit, person))
+        # history_search gives the team's own ids, which no surface knows.
+        found = (
+            store.after(int(around) - 1, 1)
+            if re.fullmatch(_LOCAL_ID, around or "") and around
+            else []
+        )
+    ours = channel and found and (str(found[0].id), found[0].channel) == (around, channel.id)
+    outside = channel.outside_id if channel else key
+    # A surface reads with the speaker's own access there, and a contact has none.
+    if (
+        outside
+        and surface
+        and not ours
+        and person != A_CONTACT
+        and liveness.is_alive(store.path, surface)
+    ):
+        return _ask_surface(store, ReadRequest(outside, around, limit, person))
     if channel is None:
         raise TeamRefused(
             f"There is no channel or thread {quoted(reference)}.",

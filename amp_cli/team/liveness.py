@@ -11,6 +11,8 @@ from amp_cli.database import storage_errors
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
+    from amp_cli.team.store import TeamStore
+
 _NEW_SECONDS = 60
 
 
@@ -64,3 +66,8 @@ def started_this_process(team_file: Path, runner: str) -> bool:
 
     ancestors = {str(parent.pid) for parent in psutil.Process().parents()}
     return runner.partition("-")[0] in ancestors and is_alive(team_file, runner)
+
+
+def schedulers(store: "TeamStore") -> list[str]:
+    """Return the living runners that fire schedules."""
+    return [one for one in store.setting("schedulers") or () if is_alive(store.path, one)]

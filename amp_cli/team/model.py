@@ -7,6 +7,7 @@ from enum import IntEnum
 from typing import Literal
 
 from amp_cli.errors import Refused
+from amp_cli.runtimes.base import RuntimeSpec
 
 COORDINATOR = "coordinator"
 OWNER = "owner"
@@ -39,6 +40,7 @@ class Person:
 
 
 THE_OWNER = Person()
+A_CONTACT = Person("a contact", Tier.MEMBER)
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ class TeamChannel:
     parent: int | None  # a thread's channel
     members: Sequence[str]  # a group's agents
     host: str | None
+    contact: str | None = None  # whom a thread asks, if that is someone outside the team
 
     @property
     def shown_id(self) -> str:
@@ -76,13 +79,15 @@ class Layout:
     categories: Categories
     channels: dict[str, TeamChannel]  # agents and groups by name, archived ones too
     threads: Sequence[TeamChannel]  # those still open
+    # How often channel_arrange has run, and what it last listed.
+    arranged: tuple[int, Categories] | None = None
 
 
 @dataclass(frozen=True)
 class Author:
     """Who a message is from: `shown` to people, and `name` in prompts, where it cannot be faked."""
 
-    kind: Literal["human", "agent", "notice"]
+    kind: Literal["human", "agent", "notice", "contact"]
     shown: str
     name: str
 
@@ -93,6 +98,11 @@ class Author:
             return cls("agent", speaker.display_name, speaker.name)
         guest = f"{speaker.name} ({speaker.tier.name.lower()})"
         return cls("human", speaker.name, OWNER if speaker.tier is Tier.OWNER else guest)
+
+    @classmethod
+    def of_contact(cls, name: str) -> "Author":
+        """Return the author for another owner's agent. No teammate can have such a name."""
+        return cls("contact", f"{name} (contact)", f"{name} (contact)")
 
 
 NOTICE = Author("notice", AMP, AMP)
@@ -119,13 +129,15 @@ class Chain:
 
     id: int
     person: Person
+    runner: str | None
     hand_offs: int
     agents_made: int
     group_turns: int
     error: str | None  # why a turn gave no answer, if no agent was told
 
 
-Cause = Literal["human", "task", "schedule", "request", "answer", "group"]
+Cause = Literal["human", "task", "schedule", "request", "answer", "group", "contact"]
+"""Why a job was queued. A "contact" job is no turn: it puts a thread's question to a contact."""
 
 
 @dataclass(frozen=True)
@@ -140,6 +152,8 @@ class Job:
     message: int  # what the turn responds to
     thread: int | None  # where a request's answer goes
     token: str | None  # proves "I am this turn"; new at each attempt, and None while queued
+    restricted: bool = False  # a contact's words led to it, so it has only a member's rights
+    started: float | None = None  # when this attempt began, in Unix time
 
 
 @dataclass(frozen=True)
@@ -154,6 +168,25 @@ class Effect:
     arguments: str  # JSON, as is the result
     result: str
     sent: int | None  # the request that it sent
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A turn that failed or was stopped, as it can be tried again."""
+
+    notice: int  # the message that says why
+    job: Job
+    effects: Sequence[Effect]
+
+
+@dataclass(frozen=True)
+class AgentSetup:
+    """What an agent is, beyond its channel."""
+
+    prompt: str
+    runtime: RuntimeSpec
+    notes: Sequence[str] = ()
+    contacts: Sequence[str] = ()  # those that it may ask
 
 
 @dataclass(frozen=True)
@@ -187,7 +220,7 @@ class Schedule:
 
 @dataclass(frozen=True)
 class ReadRequest:
-    """What a surface is asked to read: its own id for a channel, for this person."""
+    """What a surface is asked to read: a channel, by its id or name there, for this person."""
 
     channel: str
     around: str | None

@@ -14,6 +14,7 @@ from amp_cli.team.model import (
     OWNER,
     Attachment,
     Categories,
+    Person,
     TeamChannel,
     TeamRefused,
     Tier,
@@ -29,6 +30,7 @@ MAX_AGENTS_PER_CHAIN = 20
 MAX_ROUND_TURNS = 8
 MAX_SCHEDULES_PER_AGENT = 20
 MAX_PROMPT_CHARS = 4000
+MAX_NOTES_CHARS = 8000
 MAX_MESSAGE_CHARS = 100_000
 MAX_ATTACHMENTS = 10
 MAX_ATTACHED_CHARS = 400_000
@@ -105,6 +107,27 @@ def checked_prompt(text: str) -> str:
     return not_blank("prompt", text)
 
 
+def checked_notes(notes: Sequence[str]) -> list[str]:
+    """Return an agent's notes, each once and on one line, if they fit into every prompt."""
+    lines = list(dict.fromkeys(filter(None, (" ".join(note.split()) for note in notes))))
+    if (size := sum(map(len, lines))) > MAX_NOTES_CHARS:
+        raise TeamRefused(
+            f"The notes would have {size:,} characters, and the limit is {MAX_NOTES_CHARS:,}.",
+            hint="First forget those that matter least.",
+        )
+    return lines
+
+
+def may_steer(person: Person, speaker: Person) -> bool:
+    """Say whether `person` may stop or retry work that is done for `speaker`."""
+    same = person.outside_id is not None and person.outside_id == speaker.outside_id
+    return (
+        person.tier is Tier.OWNER
+        or person.tier > speaker.tier
+        or (same and person.tier == speaker.tier)
+    )
+
+
 def known(name: str, found: TeamChannel | None) -> TeamChannel:
     """Return what `name` was looked up as, if anything has that name."""
     if found is None:
@@ -121,7 +144,8 @@ def active(name: str, found: TeamChannel | None, kind: str | None = None) -> Tea
             hint="Its channel can still be read, but nothing there answers or changes.",
         )
     if kind not in (None, found.kind):
-        raise TeamRefused(f"{quoted(name)} is a {found.kind}, not an {kind}.", hint=_LIST_HINT)
+        what = "a group, not an agent" if kind == "agent" else "an agent, not a group"
+        raise TeamRefused(f"{quoted(name)} is {what}.", hint=_LIST_HINT)
     return found
 
 
@@ -188,10 +212,10 @@ def check_message(text: str, attachments: Sequence[Attachment]) -> None:
             )
 
 
-def message_id(text: str) -> str:
-    """Return the id that `around` names."""
+def message_id(text: str, field: str = "around") -> str:
+    """Return the id that an argument names."""
     if not re.fullmatch("[0-9]{1,20}", text):
-        raise TeamRefused(f"around {quoted(text)} is not a message id.", hint="Ids are digits.")
+        raise TeamRefused(f"{field} {quoted(text)} is not a message id.", hint="Ids are digits.")
     return text
 
 
@@ -292,22 +316,3 @@ def arranged(
 def _tidy(categories: Categories) -> Categories:
     order = sorted(categories, key=lambda title: title == ARCHIVE)
     return {title: categories[title] for title in order if categories[title]}
-
-
-def mentioned(text: str, members: Sequence[TeamChannel]) -> list[str]:
-    """Return the members that `text` @mentions by name or display name, in member order."""
-    labels = [(m.name, {m.name, m.display_name.casefold()}) for m in members]
-    # Longest first, so that "@Editor Two" does not also call "Editor".
-    choices = sorted({label for _, own in labels for label in own}, key=len, reverse=True)
-    # ASCII edges keep e-mail addresses out, and let in scripts that put no space around a name.
-    pattern = rf"(?<![a-z0-9_])@({'|'.join(map(re.escape, choices))})(?!-?[a-z0-9_])"
-    found = set(re.findall(pattern, text.casefold()))
-    return [name for name, own in labels if own & found]
-
-
-def first_speakers(
-    text: str, members: Sequence[TeamChannel], host: str, replied_to: str | None
-) -> list[str]:
-    """Return who answers a human in a group: those addressed, or else the host."""
-    addressed = {*mentioned(text, members), replied_to}
-    return [member.name for member in members if member.name in addressed] or [host]

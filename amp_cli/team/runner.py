@@ -15,7 +15,7 @@ from typing import Self
 from amp_cli import runtimes
 from amp_cli.errors import AmpError, ConfigError, Interrupted, RuntimeFailed, StorageError
 from amp_cli.runtimes import Host, Runtime, RuntimeSpec, Toolbox
-from amp_cli.secrets import redact
+from amp_cli.secrets import remove_secrets
 from amp_cli.team import history, liveness, prompt, rules, turns
 from amp_cli.team.core import TURN_VARIABLE, WORKDIR_VARIABLE, Team
 from amp_cli.team.model import Job, ToolCaller
@@ -57,6 +57,9 @@ class Runner:
         try:
             if self._reader:
                 self._become_surface()
+            if self._fire_schedules:
+                with self._store.writing():
+                    self._store.set("schedulers", [*liveness.schedulers(self._store), self._id])
             self._patrol()
         except BaseException:
             self._lock.end()
@@ -192,24 +195,26 @@ class Runner:
         try:
             files = read_workdir(host.workdir)  # afresh, as a runner may outlive an edit of .env
             host = replace(host, secrets=[*files.secrets.values()], settings=files.settings)
-            reply = redact(self._compose(job, host), host.secrets)
+            reply = remove_secrets(self._compose(job, host), host.secrets)
         except Interrupted:
             return
         except AmpError as failure:
-            error = redact(failure.message, host.secrets)
+            error = remove_secrets(failure.message, host.secrets)
         except Exception as bug:
             # Left in the queue, this turn would bring down every runner after this one too.
             self._failure = self._failure or bug
             error = "amp hit a bug."
             self._stop.set()
         with self._store.writing():
+            if job.cause != "contact":
+                self._store.add_usage(job.agent, {})
             turns.finish(self._store, job, reply=reply, error=error)
 
     def _compose(self, job: Job, host: Host) -> str:
         store = self._store
         with store.reading():
-            turn, (_, spec) = prompt.turn_for(store, job), store.setup(job.agent)
-            tools = rules.tools_for(store.chain(job.chain).person.tier, spec.tools)
+            turn, spec = prompt.turn_for(store, job), store.setup(job.agent).runtime
+            tools = rules.tools_for(store.person(job).tier, spec.tools)
         runtime = self._load(replace(spec, tools=tools), host)
         reply = runtime.reply(replace(turn, toolbox=self._toolbox(job))).body or "Done."
         if len(reply) > rules.MAX_MESSAGE_CHARS:

@@ -42,5 +42,24 @@ MIGRATIONS = [
         "CREATE INDEX due ON schedules (due)",
         # Questions for the process that shows the team on a surface.
         "CREATE TABLE reads (id INTEGER PRIMARY KEY AUTOINCREMENT, request TEXT, answer TEXT)",
-    ]
+    ],
+    [
+        "ALTER TABLE agents ADD notes TEXT NOT NULL DEFAULT '[]'",
+        "ALTER TABLE agents ADD contacts TEXT NOT NULL DEFAULT '[]'",
+        "ALTER TABLE channels ADD contact TEXT",
+        "ALTER TABLE jobs ADD restricted INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE jobs ADD started REAL",
+        # Turns that failed or were stopped, each under the id of the notice that says so.
+        """CREATE TABLE failures (
+            id INTEGER PRIMARY KEY, agent TEXT NOT NULL, channel INTEGER NOT NULL,
+            job TEXT NOT NULL, effects TEXT NOT NULL)""",
+        """CREATE TABLE usage (
+            agent TEXT PRIMARY KEY, turns INTEGER NOT NULL, input_tokens INTEGER,
+            cached_tokens INTEGER, output_tokens INTEGER, cost_usd REAL)""",
+        """CREATE VIRTUAL TABLE words USING fts5(
+            text, channel, content='', columnsize=0,
+            tokenize='porter unicode61 remove_diacritics 2')""",
+        # Messages up to this id are added to `words` when the file is next opened.
+        "INSERT INTO settings SELECT 'unindexed', coalesce(max(id), 0) FROM messages",
+    ],
 ]

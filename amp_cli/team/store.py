@@ -6,14 +6,16 @@ inside `reading` or `writing`. Keyword arguments that pick rows are columns and 
 
 import json
 import os
+import re
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import asdict, astuple, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from threading import RLock
 from typing import Any, Literal
+from unicodedata import normalize
 
 import msgspec
 
@@ -21,12 +23,15 @@ from amp_cli import database
 from amp_cli.clock import Clock
 from amp_cli.runtimes.base import RuntimeSpec
 from amp_cli.team.model import (
+    A_CONTACT,
+    AgentSetup,
     Attachment,
     Author,
     Categories,
     Cause,
     Chain,
     Effect,
+    Failure,
     Job,
     Person,
     ReadRequest,
@@ -37,6 +42,11 @@ from amp_cli.team.model import (
     Tier,
 )
 from amp_cli.team.schema import MIGRATIONS
+
+USAGE_FIELDS = ("input_tokens", "cached_tokens", "output_tokens", "cost_usd")
+_INDEX_BATCH = 20_000  # a fraction of a second, for which other writers wait
+# Thai, Lao, Myanmar, Khmer, kana, Han and Hangul join words up, so each letter is indexed alone.
+_JOINED = "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"
 
 
 class TeamStore:
@@ -147,14 +157,30 @@ class TeamStore:
             channel.id,
         )
 
-    def setup(self, agent: str) -> tuple[str, RuntimeSpec]:
-        """Return an agent's prompt and runtime."""
-        row = self.sql("SELECT prompt, runtime FROM agents WHERE name = ?", agent).fetchone()
-        return row[0], RuntimeSpec(**json.loads(row[1]))
+    def setup(self, agent: str) -> AgentSetup:
+        """Return an agent's prompt, runtime, notes and contacts."""
+        _, prompt, *rest = self._select("agents", {"name": agent}, "").fetchone()
+        runtime, notes, contacts = map(json.loads, rest)
+        return AgentSetup(prompt, RuntimeSpec(**runtime), notes, contacts)
 
-    def set_up(self, agent: str, prompt: str, runtime: RuntimeSpec) -> None:
-        """Store an agent's prompt and runtime."""
-        self.sql("REPLACE INTO agents VALUES (?, ?, ?)", agent, prompt, json.dumps(asdict(runtime)))
+    def set_up(self, agent: str, setup: AgentSetup) -> None:
+        """Store what `setup` returns."""
+        rest = map(json.dumps, (asdict(setup.runtime), setup.notes, setup.contacts))
+        self.sql("REPLACE INTO agents VALUES (?, ?, ?, ?, ?)", agent, setup.prompt, *rest)
+
+    def add_usage(self, agent: str, usage: Mapping[str, float | None]) -> None:
+        """Count one more turn of an agent, with what its runtime said that it used."""
+        sums = ", ".join(f"{key} = coalesce({key} + :{key}, {key}, :{key})" for key in USAGE_FIELDS)
+        self._db.execute(
+            f"""INSERT INTO usage VALUES (:agent, 1, :{", :".join(USAGE_FIELDS)})
+            ON CONFLICT (agent) DO UPDATE SET turns = turns + 1, {sums}""",
+            {"agent": agent} | {key: usage.get(key) for key in USAGE_FIELDS},
+        )
+
+    def usage(self) -> list[dict[str, Any]]:
+        """Return each agent's turns, tokens and cost so far, the busiest first."""
+        rows = self._select("usage", {}, "ORDER BY turns DESC, agent")
+        return [dict(zip(("agent", "turns", *USAGE_FIELDS), row, strict=True)) for row in rows]
 
     def post(
         self,
@@ -186,9 +212,43 @@ class TeamStore:
             self._insert(
                 "attachments", message=id, name=name, text=file.text and storable(file.text)
             )
+        self._index(id, id)
         if closes:
             self.sql("UPDATE channels SET archived = 1 WHERE id = ?", channel)
         return id
+
+    def _index(self, first: int, last: int) -> None:
+        # A thread between agents only repeats what the target's channel has.
+        rows = self.sql(
+            """SELECT messages.id, coalesce(parent, channel), text || ' ' || coalesce(
+                (SELECT group_concat(name || ' ' || coalesce(text, ''), ' ') FROM attachments
+                 WHERE message = messages.id), '')
+            FROM messages CROSS JOIN channels ON channels.id = channel
+            WHERE messages.id BETWEEN ? AND ? AND (parent IS NULL OR contact IS NOT NULL)""",
+            *(first, last),
+        )
+        entries = [(id, channel, _spaced(text)) for id, channel, text in rows]
+        self._db.executemany("INSERT INTO words (rowid, channel, text) VALUES (?, ?, ?)", entries)
+
+    def index_older(self) -> None:
+        """Make the messages searchable that were stored before there was an index."""
+        while True:
+            with self.reading():
+                if not self.setting("unindexed"):
+                    return
+            with self.writing():
+                last = self.setting("unindexed")
+                self._index(last - _INDEX_BATCH + 1, last)
+                self.set("unindexed", max(last - _INDEX_BATCH, 0))
+
+    def matching(
+        self, phrases: Sequence[str], channel: int | None, below: int, limit: int
+    ) -> list[int]:
+        """Return the ids of the newest messages that hold every phrase, in any inflection."""
+        terms = ['text:"' + _spaced(phrase).replace('"', " ") + '"' for phrase in phrases]
+        terms += [f"channel:{channel:d}"] if channel else []
+        query = "SELECT rowid FROM words(?) WHERE rowid < ? ORDER BY rowid DESC LIMIT ?"
+        return [id for (id,) in self.sql(query, " AND ".join(terms), below, limit)]
 
     def message(self, id: int) -> TeamMessage:
         """Return the message with this id."""
@@ -231,8 +291,18 @@ class TeamStore:
 
     def chain(self, id: int) -> Chain:
         """Return the chain with this id."""
-        _, person, _, *counts = self.sql("SELECT * FROM chains WHERE id = ?", id).fetchone()
-        return Chain(id, _person(*json.loads(person)), *counts)
+        _, person, *rest = self.sql("SELECT * FROM chains WHERE id = ?", id).fetchone()
+        return Chain(id, _person(*json.loads(person)), *rest)
+
+    def person(self, job: Job) -> Person:
+        """Return whose rights a job has."""
+        return A_CONTACT if job.restricted else self.chain(job.chain).person
+
+    def reopen_chain(self, id: int) -> None:
+        """Clear a chain's error and, if it had ended, make it this process's."""
+        self.sql("UPDATE chains SET error = NULL WHERE id = ?", id)
+        if not self.jobs(chain=id):
+            self.sql("UPDATE chains SET runner = ? WHERE id = ?", self.runner, id)
 
     def count(self, chain: int, what: Literal["hand_offs", "agents_made", "group_turns"]) -> None:
         """Add one to a counter of a chain."""
@@ -265,10 +335,13 @@ class TeamStore:
         message: int,
         agent: str | None = None,
         thread: int | None = None,
-    ) -> None:
+        restricted: bool = False,
+    ) -> int:
         """Queue a turn that responds to `message`, by the channel's agent unless one is named."""
         place = {"channel": channel.id, "agent": agent or channel.name, "thread": thread}
-        self._insert("jobs", chain=chain, cause=cause, message=message, **place)
+        return self._insert(
+            "jobs", chain=chain, cause=cause, message=message, restricted=restricted, **place
+        )
 
     def jobs(self, **equal: object) -> list[Job]:
         """Return the queued and running turns that match, oldest first."""
@@ -283,7 +356,9 @@ class TeamStore:
         # A group's turns all respond to the human's message, so a round ends before the next.
         row = self.sql(
             """SELECT * FROM jobs WHERE token IS NULL
-            AND (SELECT count(*) FROM jobs WHERE token > '') < ?
+            AND (cause = 'contact'
+                 OR (SELECT count(*) FROM jobs WHERE token > '' AND cause != 'contact') < ?)
+            AND channel NOT IN (SELECT channel FROM jobs WHERE token > '')
             AND (SELECT runner FROM chains WHERE id = jobs.chain) = ?
             AND id = (SELECT id FROM jobs AS other WHERE channel = jobs.channel
                       ORDER BY message, id LIMIT 1)
@@ -294,7 +369,8 @@ class TeamStore:
 
     def start(self, job: Job) -> Job:
         """Give a job the token of a new attempt."""
-        self.sql("UPDATE jobs SET token = ? WHERE id = ?", os.urandom(16).hex(), job.id)
+        attempt = os.urandom(16).hex(), self.clock.now().timestamp()
+        self.sql("UPDATE jobs SET token = ?, started = ? WHERE id = ?", *attempt, job.id)
         return self.jobs(id=job.id)[0]
 
     def remove(self, job: Job) -> None:
@@ -309,6 +385,27 @@ class TeamStore:
     def save_effect(self, effect: Effect) -> None:
         """Store an effect, as a new one if it has no id."""
         self.sql("REPLACE INTO effects VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *astuple(effect))
+
+    def add_failure(self, failure: Failure) -> None:
+        """Keep a turn, so that it can be tried again."""
+        job, effects = (
+            json.dumps(astuple(failure.job)),
+            json.dumps([*map(astuple, failure.effects)]),
+        )
+        place = {"agent": failure.job.agent, "channel": failure.job.channel}
+        self._insert("failures", id=failure.notice, job=job, effects=effects, **place)
+
+    def failures(self) -> list[Failure]:
+        """Return the turns that can be tried again, oldest first."""
+        return [
+            Failure(id, Job(*json.loads(job)), [Effect(*one) for one in json.loads(effects)])
+            for id, _, _, job, effects in self._select("failures", {})
+        ]
+
+    def forget_failures(self, agent: str, channel: int, first: int, last: int) -> None:
+        """Drop an agent's failures in a channel whose notices have ids in this range."""
+        where = "agent = ? AND channel = ? AND id BETWEEN ? AND ?"
+        self.sql(f"DELETE FROM failures WHERE {where}", agent, channel, first, last)
 
     def schedules(self, due_by: datetime | None = None, **equal: object) -> list[Schedule]:
         """Return the schedules that match, soonest first."""
@@ -359,14 +456,18 @@ def storable(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
+def _spaced(text: str) -> str:
+    return text if text.isascii() else re.sub(_JOINED, r" \g<0> ", normalize("NFKC", text))
+
+
 def _person(name: str, tier: int, outside_id: str | None) -> Person:
     return Person(name, Tier(tier), outside_id)
 
 
 def _channels(rows: sqlite3.Cursor) -> list[TeamChannel]:
     return [
-        TeamChannel(id, kind, name or "", shown, bool(gone), outside, parent, _list(members), host)
-        for id, kind, name, shown, gone, outside, parent, members, host in rows
+        TeamChannel(id, kind, name or "", shown, bool(gone), outside, parent, _list(members), *rest)
+        for id, kind, name, shown, gone, outside, parent, members, *rest in rows
     ]
 
 

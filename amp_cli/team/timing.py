@@ -23,6 +23,18 @@ def zone(name: str) -> tzinfo:
         ) from error
 
 
+def local_zone() -> str:
+    """Return the IANA name of this machine's time zone, which `TZ` overrides."""
+    from tzlocal import get_localzone_name
+
+    try:
+        return (get_localzone_name() or "UTC").replace("Etc/UTC", "UTC")
+    except (KeyError, ValueError, OSError) as error:
+        raise TeamRefused(
+            "This machine's time zone has no name.", hint="Give timezone, as in Europe/Paris."
+        ) from error
+
+
 def once(at: str, timezone: str, now: datetime) -> datetime:
     """Return the moment that `at` names. Without an offset, it is a time in `timezone`."""
     try:

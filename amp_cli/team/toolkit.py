@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
-from amp_cli.team.model import Author, Job, Person, TeamChannel, TeamRefused, Tier
+from amp_cli.team import rules
+from amp_cli.team.model import COORDINATOR, Author, Job, Person, TeamChannel, TeamRefused, Tier
 from amp_cli.team.store import TeamStore
 from amp_cli.tools import Tool
 
@@ -31,6 +32,22 @@ class TeamCall:
         """Whether the call comes from a turn in a group."""
         return self.job is not None and self.job.cause == "group"
 
+    @property
+    def restricted(self) -> bool:
+        """Whether a contact's words led to this call."""
+        return self.job is not None and self.job.restricted
+
+    def own_agent(self, named: str | None, what: str) -> TeamChannel:
+        """Return whose notes or schedules a call is about. An agent changes only its own."""
+        name = named or (self.agent.name if self.agent else COORDINATOR)
+        agent = rules.active(name, self.store.find(name), "agent")
+        if self.agent and self.agent.name != name:
+            raise TeamRefused(
+                f"You can change only your own {what}, not those of '{name}'.",
+                hint="Ask that agent with message_agent.",
+            )
+        return agent
+
     def chain(self) -> int:
         """Return the chain that new work joins: the turn's, or else a new one."""
         if self.job:
@@ -45,6 +62,8 @@ class TeamTool(Tool[TeamCall]):
     error: ClassVar = TeamRefused
     tier: ClassVar[Tier] = Tier.OWNER
     changes: ClassVar[bool] = True
+    for_agents: ClassVar[bool] = True
+    goes_out: ClassVar[bool] = False  # its text leaves the machine, so a secret refuses the call
     # The argument that tells whether a restarted turn is repeating a call in other words.
     subject: ClassVar[str | None] = None
     owner_fields: ClassVar[tuple[str, ...]] = ()  # arguments that agents are not offered
@@ -52,6 +71,8 @@ class TeamTool(Tool[TeamCall]):
     @classmethod
     def refusal(cls, call: TeamCall) -> str | None:
         """Say why this caller is not offered the tool, if it is not."""
+        if call.agent and not cls.for_agents:
+            return "only people may use it"
         if call.person.tier < cls.tier:
             return f"it needs the {cls.tier.name.lower()} tier, and {call.person.name} is below it"
         return None

@@ -8,9 +8,19 @@ from msgspec import Meta, Struct
 from amp_cli import runtimes
 from amp_cli.errors import UsageError
 from amp_cli.runtimes.base import RuntimeSpec, ToolMode
-from amp_cli.team import history, rules, turns
-from amp_cli.team.model import COORDINATOR, NOTICE, TeamChannel, TeamRefused, Tier
-from amp_cli.team.schedule_tools import ScheduleCancel, ScheduleCreate, ScheduleList
+from amp_cli.team import contacts, history, rules, turns
+from amp_cli.team.memory_tools import Forget, HistorySearch, Remember
+from amp_cli.team.model import (
+    COORDINATOR,
+    NOTICE,
+    AgentSetup,
+    Author,
+    TeamChannel,
+    TeamRefused,
+    Tier,
+)
+from amp_cli.team.schedule_tools import ScheduleCancel, ScheduleCreate, ScheduleList, ScheduleUpdate
+from amp_cli.team.steering_tools import Seconds, TeamStatus, TeamUpdate, TurnRetry, TurnStop
 from amp_cli.team.store import TeamStore
 from amp_cli.team.toolkit import TeamCall, TeamTool
 from amp_cli.tools import Result
@@ -33,7 +43,7 @@ def add_channel(
 
 
 class _SetsRuntime(TeamTool, kw_only=True):
-    owner_fields: ClassVar = ("runtime", "exec", "model")
+    owner_fields: ClassVar = ("runtime", "exec", "model", "turn_timeout", "contacts")
 
     tools: Annotated[
         ToolMode | None, Meta(description="File and shell access, at most your own")
@@ -41,10 +51,21 @@ class _SetsRuntime(TeamTool, kw_only=True):
     runtime: str | None = None
     exec: str | None = None
     model: str | None = None
+    turn_timeout: Seconds | None = None
+    contacts: Annotated[list[str] | None, Meta(description="The contacts that it may ask")] = None
 
-    def applied_to(self, spec: RuntimeSpec, call: TeamCall) -> RuntimeSpec:
+    def set_up(self, agent: str, setup: AgentSetup, call: TeamCall) -> None:
+        """Store `setup` with the changes that were asked for."""
+        spec = self._applied_to(setup.runtime, call)
+        spec = replace(spec, timeout_seconds=self.turn_timeout or spec.timeout_seconds)
+        if self.contacts is not None:
+            setup = replace(setup, contacts=contacts.known(call.workdir, self.contacts))
+        rules.not_blank("prompt", setup.prompt)
+        call.store.set_up(agent, replace(setup, runtime=spec))
+
+    def _applied_to(self, spec: RuntimeSpec, call: TeamCall) -> RuntimeSpec:
         """Return `spec` with the changes that were asked for, if it can run here."""
-        for field in self.owner_fields:
+        for field in ("runtime", "exec", "model"):
             value = getattr(self, field)
             if value is not None and "\0" in rules.not_blank(field, value):
                 raise TeamRefused(f"{field} holds a NUL character.", hint="Take it out.")
@@ -89,12 +110,11 @@ class AgentCreate(_SetsRuntime, kw_only=True):
 
     def run(self, call: TeamCall) -> Result:
         store = call.store
-        _, inherited = store.setup(call.agent.name if call.agent else COORDINATOR)
+        inherited = store.setup(call.agent.name if call.agent else COORDINATOR).runtime
         held = inherited.tools if call.agent else "full"
         rules.check_grant(self.tools or "none", rules.tools_for(call.person.tier, held))
         agent = add_channel(store, "agent", self.name, self.display_name, self.category)
-        runtime = self.applied_to(replace(inherited, tools="none"), call)
-        store.set_up(agent.name, rules.not_blank("prompt", self.prompt), runtime)
+        self.set_up(agent.name, AgentSetup(self.prompt, replace(inherited, tools="none")), call)
         if call.job:
             rules.check_agents_made(agent.name, store.chain(call.job.chain).agents_made)
             store.count(call.job.chain, "agents_made")
@@ -105,7 +125,7 @@ class AgentCreate(_SetsRuntime, kw_only=True):
 
 
 class AgentGet(TeamTool):
-    """Show one agent's prompt, runtime and file and shell access."""
+    """Show one agent's prompt, notes, runtime, contacts and file and shell access."""
 
     tool: ClassVar = "agent_get"
     tier: ClassVar = Tier.MEMBER
@@ -118,19 +138,27 @@ class AgentGet(TeamTool):
             found = rules.known(self.name, call.store.find(self.name))
             if found.kind == "group":
                 return _entry(found)
-            prompt, spec = call.store.setup(found.name)
-        setup = {"prompt": prompt, "runtime": spec.name, "model": spec.model, "tools": spec.tools}
-        return _entry(found) | setup
+            setup = call.store.setup(found.name)
+        return _entry(found) | {
+            "prompt": setup.prompt,
+            "notes": list(setup.notes),
+            "runtime": setup.runtime.name,
+            "model": setup.runtime.model,
+            "tools": setup.runtime.tools,
+            "turn_timeout": setup.runtime.timeout_seconds,
+            "contacts": list(setup.contacts),
+        }
 
 
 class AgentUpdate(_SetsRuntime, kw_only=True):
-    """Change an agent's display name, prompt, runtime or file and shell access."""
+    """Change an agent's display name, prompt, notes, runtime, contacts or file and shell access."""
 
     tool: ClassVar = "agent_update"
 
     name: str
     display_name: DisplayName | None = None
     prompt: Text | None = None
+    notes: Annotated[list[str] | None, Meta(description="Replaces all of them")] = None
 
     @classmethod
     def refusal(cls, call: TeamCall) -> str | None:
@@ -142,9 +170,11 @@ class AgentUpdate(_SetsRuntime, kw_only=True):
         if self.display_name is not None:
             agent = replace(agent, display_name=rules.display_name(self.display_name))
             call.store.save(agent)
-        prompt, spec = call.store.setup(agent.name)
-        prompt = rules.not_blank("prompt", self.prompt or prompt)
-        call.store.set_up(agent.name, prompt, self.applied_to(spec, call))
+        setup = call.store.setup(agent.name)
+        notes = setup.notes if self.notes is None else rules.checked_notes(self.notes)
+        self.set_up(
+            agent.name, replace(setup, prompt=self.prompt or setup.prompt, notes=notes), call
+        )
         return _entry(agent)
 
 
@@ -168,6 +198,37 @@ class GroupCreate(TeamTool):
         group = add_channel(call.store, "group", self.name, self.display_name, self.category)
         group = replace(group, members=self.members, host=host)
         call.store.save(group)
+        return _entry(group)
+
+
+class GroupUpdate(TeamTool):
+    """Change a group's display name, host or members. `members` is the whole new list."""
+
+    tool: ClassVar = "group_update"
+    tier: ClassVar = Tier.ADMIN
+
+    name: str
+    display_name: DisplayName | None = None
+    members: list[str] | None = None
+    host: str | None = None
+
+    def run(self, call: TeamCall) -> Result:
+        store = call.store
+        group = rules.active(self.name, store.find(self.name), "group")
+        members = group.members if self.members is None else self.members
+        host = rules.group_host(
+            members, self.host or (group.host if group.host in members else None)
+        )
+        for name in members:
+            rules.active(name, store.find(name), "agent")
+        if self.display_name is not None:
+            group = replace(group, display_name=rules.display_name(self.display_name))
+        group = replace(group, members=members, host=host)
+        store.save(group)
+        leaving = [
+            j for j in store.jobs(channel=group.id) if j.agent not in members and j != call.job
+        ]
+        turns.stop(store, leaving, wake_senders=False)
         return _entry(group)
 
 
@@ -256,6 +317,8 @@ class ChannelArrange(TeamTool):
         store = call.store
         wanted = [(entry.category, entry.channels) for entry in self.categories]
         store.set("categories", rules.arranged(store.categories(), wanted, store.named()))
+        count, _ = store.setting("arranged") or (0, None)
+        store.set("arranged", [count + 1, dict(wanted)])
         return _categories(store)
 
 
@@ -267,7 +330,7 @@ class ChannelRead(TeamTool):
     tier: ClassVar = Tier.MEMBER
     changes: ClassVar = False
 
-    channel: Annotated[str | int, Meta(description="<#id>, an id, or an agent's or group's name")]
+    channel: Annotated[str | int, Meta(description="<#id>, an id or a name")]
     around: Annotated[str | int | None, Meta(description="A message id")] = None
     limit: Annotated[int, Meta(ge=1, le=50)] | None = 20
 
@@ -298,11 +361,49 @@ class MessageAgent(TeamTool):
         if call.agent is None:  # a person has no channel for a thread, so the answer stays there
             store.queue(chain, target, "human", store.post(target.id, call.author, text, chain))
             return result
-        rules.check_hand_off(call.agent.name, target.name, store.chain(chain).hand_offs)
-        thread, call.sent = turns.hand_off(store, chain, call.agent, target, text)
-        if call.job is None:
-            store.hear(call.agent.name, call.sent)
-        return result | {"thread": str(thread)}
+        return result | _send(call, call.agent, target, text)
+
+
+class AskContact(TeamTool):
+    """Ask a contact: another owner's agent, outside this team. This returns at once: end your
+    turn, and the answer comes to you as a new turn. The text leaves this machine, so include all
+    that the contact needs and nothing private."""
+
+    tool: ClassVar = "ask_contact"
+    tier: ClassVar = Tier.MEMBER
+    subject: ClassVar = "to"
+    goes_out: ClassVar = True
+
+    to: Annotated[str, Meta(description="One of the contacts that you may ask")]
+    text: Text
+
+    @classmethod
+    def refusal(cls, call: TeamCall) -> str | None:
+        if not (call.agent and call.store.setup(call.agent.name).contacts):
+            return "it is for agents that the owner has given contacts"
+        return "contacts are not asked from a group" if call.in_group else None
+
+    def run(self, call: TeamCall) -> Result:
+        assert call.agent
+        allowed = call.store.setup(call.agent.name).contacts
+        if self.to not in allowed:
+            raise TeamRefused(
+                f"You may not ask {rules.quoted(self.to)}.",
+                hint=f"You may ask {', '.join(allowed)}.",
+            )
+        return {"to": self.to} | _send(
+            call, call.agent, self.to, rules.not_blank("text", self.text)
+        )
+
+
+def _send(call: TeamCall, sender: TeamChannel, target: TeamChannel | str, text: str) -> Result:
+    store, chain = call.store, call.chain()
+    name = Author.of_contact(target).name if isinstance(target, str) else target.name
+    rules.check_hand_off(sender.name, name, store.chain(chain).hand_offs)
+    thread, call.sent = turns.hand_off(store, chain, sender, target, text, call.restricted)
+    if call.job is None:
+        store.hear(sender.name, call.sent)
+    return {"thread": str(thread)}
 
 
 _ALL: list[type[TeamTool]] = [
@@ -311,12 +412,22 @@ _ALL: list[type[TeamTool]] = [
     AgentCreate,
     AgentUpdate,
     GroupCreate,
+    GroupUpdate,
     MessageAgent,
+    AskContact,
     ChannelRead,
+    HistorySearch,
+    Remember,
+    Forget,
     ChannelArrange,
     Archive,
     ScheduleCreate,
     ScheduleList,
+    ScheduleUpdate,
     ScheduleCancel,
+    TeamStatus,
+    TeamUpdate,
+    TurnStop,
+    TurnRetry,
 ]
 TOOLS = {tool.tool: tool for tool in _ALL}

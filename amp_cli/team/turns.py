@@ -4,24 +4,42 @@ A job is deleted in the transaction that posts its answer and queues whatever fo
 after a crash a turn has either happened in full or is still in the queue.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
-from amp_cli.team import rules, timing
-from amp_cli.team.model import NOTICE, Author, Job, TeamChannel
+from amp_cli.team import mentions, rules, timing
+from amp_cli.team.model import NOTICE, Attachment, Author, Failure, Job, TeamChannel
 from amp_cli.team.store import TeamStore, storable
 
 
 def hand_off(
-    store: TeamStore, chain: int, sender: TeamChannel, target: TeamChannel, text: str
+    store: TeamStore,
+    chain: int,
+    sender: TeamChannel,
+    target: TeamChannel | str,
+    text: str,
+    restricted: bool,
 ) -> tuple[int, int]:
-    """Put a request to `target`. Returns its thread, and the request's id in that thread."""
-    title = f"→ {target.display_name}"
-    thread = store.add_channel(kind="thread", display_name=title, parent=sender.id).id
-    sent = store.post(thread, Author.of(sender), text, chain)
-    request = store.post(target.id, Author.of(sender), text, chain)
-    store.queue(chain, target, "request", request, thread=thread)
+    """Put a request to a teammate or a contact. Returns its thread, and its id in that thread."""
+    thread, sent = _open_thread(store, chain, sender, target, text)
+    if isinstance(target, str):
+        store.queue(chain, thread, "contact", sent, sender.name, thread.id, restricted)
+    else:
+        request = store.post(target.id, Author.of(sender), text, chain)
+        store.queue(chain, target, "request", request, None, thread.id, restricted)
     store.count(chain, "hand_offs")
-    return thread, sent
+    return thread.id, sent
+
+
+def _open_thread(
+    store: TeamStore, chain: int, sender: TeamChannel, target: TeamChannel | str, text: str
+) -> tuple[TeamChannel, int]:
+    contact = target if isinstance(target, str) else None
+    whom = Author.of_contact(target) if isinstance(target, str) else Author.of(target)
+    thread = store.add_channel(
+        kind="thread", display_name=f"→ {whom.shown}", parent=sender.id, contact=contact
+    )
+    return thread, store.post(thread.id, Author.of(sender), text, chain)
 
 
 def fire_schedules(store: TeamStore) -> None:
@@ -60,33 +78,114 @@ def claim(store: TeamStore, runner: str) -> list[Job]:
     return claimed
 
 
-def finish(store: TeamStore, job: Job, *, reply: str = "", error: str | None = None) -> None:
+def finish(
+    store: TeamStore,
+    job: Job,
+    *,
+    reply: str = "",
+    error: str | None = None,
+    attachments: Sequence[Attachment] = (),
+) -> None:
     """End a turn with its reply or its error, and queue what follows from it."""
     if not store.jobs(id=job.id, token=job.token):
-        return  # it was dropped, or another runner took it over
-    heard = [job.message, *(effect.sent for effect in store.effects(job) if effect.sent)]
-    store.remove(job)
-
-    agent, channel = store.agent(job.agent), store.channel(job.channel)
-    author, text = Author.of(agent), reply
+        return  # it was stopped, or another runner took it over
+    who = answerer(store, job)
     if _is_archived(store, job):
-        author, text, reply = NOTICE, f"{agent.display_name} was archived before answering.", ""
+        text = f"{who.shown} was archived before answering."
         if job.cause == "human":
             store.fail_chain(job.chain, text)
+        _end(store, job, NOTICE, text)
     elif error is not None:
-        author, text = NOTICE, storable(f"{agent.display_name} could not answer: {error}")
+        text = storable(f"{who.shown} could not answer: {error}")
         if job.thread is None:
             store.fail_chain(job.chain, text)
-    if not channel.archived:
-        heard.append(store.post(channel.id, author, text, job.chain))
+        _end(store, job, NOTICE, text)
+    else:
+        if job.cause != "answer":  # it has taken on something newer than its failures here
+            store.forget_failures(job.agent, job.channel, 0, job.message)
+        _end(store, job, who, reply, attachments)
 
-    if job.cause == "group":
-        _pass_the_word(store, job, channel, reply)
-        return
-    for message in heard:
-        store.hear(agent.name, message)
-    if job.thread is not None:
-        _return_answer(store, job.chain, store.channel(job.thread), author, text)
+
+def answerer(store: TeamStore, job: Job) -> Author:
+    """Return who is to answer a job."""
+    contact = job.cause == "contact" and store.channel(job.channel).contact
+    return Author.of_contact(contact) if contact else Author.of(store.agent(job.agent))
+
+
+def is_for(job: Job, target: TeamChannel | None) -> bool:
+    """Say whether a job is this agent's, or in this group. With no target, every job is."""
+    return target is None or target.name == job.agent or target.id == job.channel
+
+
+def stop(store: TeamStore, jobs: Sequence[Job], *, wake_senders: bool) -> None:
+    """Give up these turns. Their agents, and those that wait for them, still get to see it all."""
+    for job in jobs:
+        text = f"{answerer(store, job).shown} was stopped before answering."
+        wakes = wake_senders and job.cause == "request"
+        if not wakes:
+            store.fail_chain(job.chain, text)
+        _end(store, job, NOTICE, text, goes_on=wakes)
+
+
+def retry(store: TeamStore, failure: Failure) -> None:
+    """Queue a turn again, in its chain and with its rights. Its tool calls are not doubled."""
+    job, channel, thread = failure.job, store.channel(failure.job.channel), None
+    store.forget_failures(job.agent, job.channel, failure.notice, failure.notice)
+    store.reopen_chain(job.chain)
+    message = job.message
+    if job.thread is not None:  # it closed with the bad news, so the answer needs a new one
+        sender = store.channel(store.channel(job.thread).parent or 0)
+        if not sender.archived:
+            text = store.message(message).text
+            opened, sent = _open_thread(store, job.chain, sender, channel.contact or channel, text)
+            thread = opened.id
+            if channel.contact:
+                channel, message = opened, sent
+    id = store.queue(job.chain, channel, job.cause, message, job.agent, thread, job.restricted)
+    for effect in failure.effects:
+        store.save_effect(replace(effect, id=None, job=id))
+
+
+def retryable(store: TeamStore) -> list[Failure]:
+    """Return the failed and stopped turns whose agents are still there, oldest first."""
+    return [failure for failure in store.failures() if not _is_archived(store, failure.job)]
+
+
+def _end(
+    store: TeamStore,
+    job: Job,
+    author: Author,
+    text: str,
+    attachments: Sequence[Attachment] = (),
+    *,
+    goes_on: bool = True,
+) -> None:
+    """Take a job out of the queue and post its outcome. If it `goes_on`, queue what follows."""
+    effects, channel, outcome = store.effects(job), store.channel(job.channel), None
+    store.remove(job)
+    if job.cause != "contact":
+        if not channel.archived:
+            outcome = store.post(channel.id, author, text, job.chain, attachments=attachments)
+        if job.cause != "group":
+            for message in filter(None, (job.message, *(e.sent for e in effects), outcome)):
+                store.hear(job.agent, message)
+        elif goes_on:
+            _pass_the_word(store, job, channel, "" if author is NOTICE else text)
+
+    thread = store.channel(job.thread) if job.thread else None
+    if thread and thread.parent and not thread.archived:  # it closed if the sender was archived
+        sender = store.channel(thread.parent)
+        answer = store.post(
+            thread.id, author, text, job.chain, attachments=attachments, closes=True
+        )
+        outcome = outcome or answer
+        if goes_on:
+            restricted = job.restricted or job.cause == "contact"
+            store.queue(job.chain, sender, "answer", answer, restricted=restricted)
+        else:
+            store.hear(sender.name, answer)
+    if author is NOTICE and outcome and not _is_archived(store, job):
+        store.add_failure(Failure(outcome, job, effects))
 
 
 def end_archived(store: TeamStore, but: Job | None) -> None:
@@ -96,29 +195,9 @@ def end_archived(store: TeamStore, but: Job | None) -> None:
             finish(store, job)
 
 
-def drop_all(store: TeamStore) -> int:
-    """Give up every queued and running turn, leaving a notice of each. Returns their number."""
-    jobs = store.jobs()
-    for job in jobs:
-        text = f"{store.agent(job.agent).display_name} was stopped before answering."
-        store.fail_chain(job.chain, text)
-        for place in filter(None, (job.channel, job.thread)):
-            if not store.channel(place).archived:
-                store.post(place, NOTICE, text, job.chain, closes=place == job.thread)
-        store.remove(job)
-    return len(jobs)
-
-
 def _is_archived(store: TeamStore, job: Job) -> bool:
-    return store.channel(job.channel).archived or store.agent(job.agent).archived
-
-
-def _return_answer(
-    store: TeamStore, chain: int, thread: TeamChannel, author: Author, text: str
-) -> None:
-    if thread.parent is not None and not thread.archived:  # it closed if the sender was archived
-        answer = store.post(thread.id, author, text, chain, closes=True)
-        store.queue(chain, store.channel(thread.parent), "answer", answer)
+    channel = store.channel(job.channel)
+    return (channel.archived and not channel.contact) or store.agent(job.agent).archived
 
 
 def _pass_the_word(store: TeamStore, job: Job, group: TeamChannel, reply: str) -> None:
@@ -126,7 +205,7 @@ def _pass_the_word(store: TeamStore, job: Job, group: TeamChannel, reply: str) -
         return
     this_round = {"chain": job.chain, "channel": group.id}
     passed_over = {job.agent, *(other.agent for other in store.jobs(**this_round))}
-    for name in rules.mentioned(reply, members(store, group)):
+    for name in mentions.mentioned(reply, members(store, group)):
         if name not in passed_over:
             store.queue(job.chain, group, "group", job.message, agent=name)
     store.count(job.chain, "group_turns")

@@ -3,22 +3,13 @@
 import asyncio
 import sys
 import threading
-import time
 
 from amp_cli.team.discord import surface
 from amp_cli.team.discord.login import DiscordOptions
 from amp_cli.team.model import Tier
 from tests.discord_surface.standin import point_at
 from tests.discord_surface.world import THREAD
-from tests.team.driver import PATIENCE_SECONDS, Driver, Thread
-
-
-def until(condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.005)
-    return result
+from tests.team.driver import PATIENCE_SECONDS, Driver, Thread, until
 
 
 def history(standin, channel):
@@ -121,6 +112,19 @@ class Bot(Driver):
         how = {"files": files, "reply_to": theirs[-1] if replied_to else None}
         id = self.write(name, text, self.people[tier], **how)["id"]
         until(lambda: self.check() or id in [m.outside_id for m in self.team.feed(0, 10_000)])
+
+    def command(self, name, line, tier=Tier.OWNER):
+        id = self.write(name, line, self.people[tier])["id"]
+
+        def answer():
+            self.check()
+            messages = self.team.feed(0, 10_000)
+            typed = next((m for m in messages if m.outside_id == id), None)
+            return typed and [m.text for m in messages if m.id > typed.id and m.chain is None]
+
+        text = until(answer)[0]
+        until(lambda: ("amp", text) in self.history(name))
+        return text
 
     def categories(self):
         with self.standin as world:

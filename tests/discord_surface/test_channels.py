@@ -1,12 +1,13 @@
 """The server's layout and privacy, through failures, restarts and changes made by hand."""
 
 import math
+from unittest.mock import ANY
 
 import pytest
 
 from amp_cli.team.model import Tier
-from tests.discord_surface.bot import until
 from tests.discord_surface.world import CATEGORY, INVITED, VIEW, closed_to
+from tests.team.driver import until
 
 CREATE = "POST /guilds/.*/channels"
 
@@ -40,7 +41,7 @@ def test_what_is_not_the_teams_is_left_alone(bot, standin):
     bot.agents("scout", "ada", category="Agents-field")
     with standin as world:
         theirs.append(world.make("notes", parent=world.find("Agents-field", CATEGORY)["id"]))
-    before = [dict(channel) for channel in theirs]
+    before = [channel | {"position": ANY} for channel in theirs]
     bot.tool("archive", name="scout")
     arrange(bot, Agents_new=["ada", "coordinator"])
     bot.settle()
@@ -284,3 +285,41 @@ def test_channels_are_ordered_without_the_librarys_bulk_route(bot, monkeypatch):
     arrange(bot, Agents=["cy", "bo", "ada"])
     bot.settle()
     assert bot.categories() == [("Agents", ["cy", "bo", "ada", "coordinator"])]
+
+
+def test_what_is_listed_comes_first_in_the_server_and_admins_may_change_that(bot, standin):
+    with standin as world:
+        lobby, _ = world.make("Lobby", CATEGORY), world.make("Voice", CATEGORY)
+    many(bot.team, ["ada"], category="Agents-x")
+    bot.up()
+    with standin as world:
+        world.make("notes", parent=world.find("Agents-x", CATEGORY)["id"], position=0)
+    assert list(dict(bot.categories())) == ["Lobby", "Voice", "Agents", "Agents-x"]
+    arrange(bot, Agents_x=["ada"])
+    bot.settle()
+    assert list(dict(bot.categories())) == ["Agents-x", "Lobby", "Voice", "Agents"]
+    assert bot.categories()[0] == ("Agents-x", ["ada", "notes"])
+
+    with standin as world:
+        world.change(lobby, position=-1)
+    bot.up()
+    assert list(dict(bot.categories())) == ["Lobby", "Agents-x", "Voice", "Agents"]
+    arrange(bot, Agents_x=["ada"])  # the same again
+    bot.settle()
+    assert list(dict(bot.categories())) == ["Agents-x", "Lobby", "Voice", "Agents"]
+
+
+@pytest.mark.parametrize(
+    "strict, order", [(False, "Agents Staff Lobby"), (True, "Staff Agents Lobby")]
+)
+def test_a_category_that_the_bot_may_not_move_does_not_stop_an_arrangement(
+    bot, standin, strict, order
+):
+    with standin as world:
+        world.strict_reorder = strict
+        world.make("Staff", CATEGORY, overwrites=closed_to(world.id, 0))
+        world.make("Lobby", CATEGORY)
+    bot.up()
+    arrange(bot, Agents=["coordinator"])
+    bot.settle()
+    assert list(dict(bot.categories())) == order.split()

@@ -3,17 +3,24 @@
 import os
 import shlex
 import signal
+import socket
+import ssl
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import discord
 import pytest
+import trustme
 
 from amp_cli.cli.app import run
 from amp_cli.errors import ConfigError
-from tests.discord_surface.bot import history, until
+from tests.discord_surface.bot import history
+from tests.discord_surface.standin import point_at
 from tests.discord_surface.world import INVITED, TOKEN
+from tests.team.driver import until
 
 ROOT = Path(__file__).parents[2]
 
@@ -133,6 +140,56 @@ def test_a_gateway_that_cannot_be_reached(refused, standin, monkeypatch):
     gateway = discord.gateway.DiscordWebSocket
     monkeypatch.setattr(gateway, "DEFAULT_GATEWAY", gateway.DEFAULT_GATEWAY / "blocked")
     assert "Cannot start" in refused(status=5)
+
+
+@pytest.fixture
+def closed_port(monkeypatch):
+    """A port of ours on which nothing listens, with no proxy variable set."""
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
+
+
+def test_everything_goes_through_https_proxy(bot, standin, closed_port, monkeypatch):
+    # The stand-in also answers requests in a proxy's form, and is reachable in no other way.
+    nowhere, proxy = f"http://127.0.0.1:{closed_port}", standin.url
+    point_at(nowhere, monkeypatch.setattr)
+    standin.url, standin.world.files_url = nowhere, f"{nowhere}/files"
+    monkeypatch.setenv("HTTPS_PROXY", proxy)
+    bot.up()
+    bot.say("coordinator", "See", files={"a.txt": "apples"})
+    assert bot.cast.turns[0].messages[-1].body.endswith("apples")
+    assert bot.history("coordinator")[-1] == ("Coordinator", "coordinator here")
+
+
+def test_a_proxy_that_fails_is_named_and_no_proxy_is_obeyed(refused, bot, closed_port, monkeypatch):
+    monkeypatch.setenv("HTTPS_PROXY", f"http://me:hunter2@127.0.0.1:{closed_port}")
+    said = refused(status=5)
+    assert "no connection to the proxy" in said and "HTTPS_PROXY" in said and "hunter2" not in said
+    monkeypatch.setenv("HTTPS_PROXY", f"socks5://127.0.0.1:{closed_port}")
+    assert "not an HTTP proxy" in refused()
+    monkeypatch.setenv("NO_PROXY", "discord.com")
+    bot.up()
+
+
+def test_an_untrusted_certificate_is_named_until_its_ca_is(refused, closed_port, monkeypatch):
+    context, ca = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), trustme.CA()
+    ca.issue_cert("127.0.0.1").configure_cert(context)
+    with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        point_at(f"https://127.0.0.1:{server.server_port}", monkeypatch.setattr)
+
+        def start():
+            threading.Thread(target=server.handle_request, daemon=True).start()
+            return refused(status=5)
+
+        said = start()
+        assert "certificate of 127.0.0.1 is not trusted" in said and "SSL_CERT_FILE" in said
+        ca.cert_pem.write_to_path("ca.pem")
+        Path(".env").write_text(f"DISCORD_BOT_TOKEN={TOKEN}\nSSL_CERT_FILE=ca.pem\n")
+        assert "Discord answered 501" in start()
 
 
 def test_an_agents_turn_cannot_start_it(refused, monkeypatch):

@@ -4,8 +4,8 @@ import pytest
 
 from amp_cli.team.model import Tier
 from amp_cli.team.rules import MAX_ATTACHED_CHARS
-from tests.discord_surface.bot import until
 from tests.discord_surface.world import closed_to
+from tests.team.driver import until
 
 
 def heard(driver):
@@ -160,7 +160,9 @@ def test_a_forwarded_message_reaches_the_agent(driver, standin):
     with standin as world:
         original = world.write(world.make("news"), world.founder, "Rain", files={"map.txt": "Wet"})
     driver.write("coordinator", "", forward=original)
-    assert heard(driver) == ["[Forwarded]\nRain\n\n[Attachment: map.txt]\nWet"]
+    (body,) = heard(driver)
+    assert body.startswith("[Forwarded from <#")
+    assert body.endswith("]\nRain\n\n[Attachment: map.txt]\nWet")
 
 
 @pytest.mark.parametrize(
@@ -194,3 +196,29 @@ def test_a_large_file_that_is_not_text_goes_by_name(driver, standin, kind):
     file |= {"size": 5_000_000, "content_type": kind}
     driver.up()
     assert heard(driver)[0].endswith("(not text, so it cannot be shown)")
+
+
+def test_a_reply_says_which_message_it_is_to_and_the_quote_addresses_nobody(driver):
+    driver.agents("ada", "bo")
+    driver.group("desk", "ada", "bo")
+    first = driver.write("desk", "Option one:\nask @bo")
+    driver.say("desk", "Option two")
+    driver.write("desk", "do this one", reply_to=first)
+    where = f"message {first['id']} in <#{first['channel_id']}>"
+    quoted = f"[In reply to {where}, quoted here:]\n> owner: Option one: ask @bo"
+    assert heard(driver)[-1] == f"do this one\n\n{quoted}"
+    assert driver.cast.speakers() == ["bo", "ada", "ada"]
+
+
+def test_a_command_is_obeyed_once_and_other_slashes_are_messages(driver):
+    driver.agents("scout")
+    channel = driver.entry("scout")["channel"]
+    assert driver.command("coordinator", f"!stop <#{channel}>") == "Turns stopped: 0."
+    assert "/retry [NAME]" in driver.command("coordinator", "/help")
+    driver.settle()
+    before = driver.history("coordinator")
+    driver.team.remember(f"discord:heard:{driver.entry('coordinator')['channel']}", None)
+    driver.up()
+    assert driver.history("coordinator") == before
+    driver.say("coordinator", "/usr/bin is full")
+    assert heard(driver) == ["/usr/bin is full"]

@@ -5,9 +5,9 @@ import math
 import pytest
 
 from amp_cli.team.model import Attachment
-from tests.discord_surface.bot import until
 from tests.discord_surface.world import INVITED, THREAD, TOKEN
 from tests.team.conftest import StillClock
+from tests.team.driver import until
 from tests.team.scenarios import Gate, relay
 
 POST = "POST /webhooks/"

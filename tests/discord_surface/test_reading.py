@@ -1,5 +1,7 @@
 """channel_read, which on Discord reaches beyond the team's own channels."""
 
+import re
+
 import pytest
 
 from amp_cli.errors import Refused
@@ -42,7 +44,8 @@ def test_forwarded_text_embeds_and_file_names_are_included(read, standin):
         world.write(general, world.founder, "", embeds=[{"title": "CI", "description": "Red"}])
     first, second = read(general)
     assert (first["author"], first["attachments"]) == ("founder", ["a.png"])
-    assert texts([first, second]) == ["Look\n\n[Forwarded]\nRain", "CI\nRed"]
+    source = f"<#{original['channel_id']}>, message {original['id']}"
+    assert texts([first, second]) == [f"Look\n\n[Forwarded from {source}]\nRain", "CI\nRed"]
 
 
 def test_an_archived_thread_is_read_as_far_as_its_channel_may_be(read, driver, standin):
@@ -108,3 +111,36 @@ def test_a_failed_read_is_a_refusal_and_the_bot_carries_on(read, standin):
     with pytest.raises(Refused, match="could not be read: Discord answered 503"):
         read(general)
     assert read(general) == []
+
+
+def test_an_agent_reads_around_a_message_that_was_forwarded_to_it(driver, standin):
+    def look(turn):
+        channel, around = re.search(
+            r"from (<#\d+>), message (\d+)", turn.messages[-1].body
+        ).groups()
+        read = turn.toolbox.call("channel_read", {"channel": channel, "around": around, "limit": 3})
+        return " ".join(texts(read["messages"]))
+
+    with standin as world:
+        general = world.make("general")
+        posts = [world.write(general, world.founder, str(n)) for n in range(30)]
+    driver.cast["coordinator"] = look
+    driver.write("coordinator", "What led to this?", forward=posts[4])
+    driver.settle()
+    assert driver.history("coordinator")[-1] == ("Coordinator", "3 4 5")
+
+
+def test_a_channel_is_read_by_name_unless_two_readable_ones_have_it(driver, standin):
+    with standin as world:
+        general = world.make("general")
+        world.write(general, world.founder, "Hello")
+        world.make("general", overwrites=closed_to(world.owner, 1))
+    for name in ("general", "#General"):
+        assert texts(driver.tool("channel_read", channel=name)["messages"]) == ["Hello"]
+    with standin as world:
+        twin = world.make("general")
+    with pytest.raises(Refused, match="Several") as refusal:
+        driver.tool("channel_read", channel="general")
+    assert re.findall(r"\d+", refusal.value.hint) == [general["id"], twin["id"]]
+    with pytest.raises(Refused, match="'nowhere' is not a text channel"):
+        driver.tool("channel_read", channel="nowhere")

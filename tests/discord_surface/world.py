@@ -53,6 +53,7 @@ class World:
         self.id, self.name = self.new_id(), "Workshop"
         self.roles, self.members, self.channels = {}, {}, {}
         self.messages, self.webhooks, self.files, self.thread_members = {}, {}, {}, set()
+        self.strict_reorder = False  # Discord does not say whether hidden channels may be moved
         self.typed, self.pings, self.blocked_words = [], [], []
         self.role("@everyone", EVERYONE, id=self.id)
         self.founder, self.owner = self.person("founder"), self.person("owner")
@@ -149,7 +150,8 @@ class World:
             reference = {"message_id": reply_to["id"], "channel_id": channel["id"]}
             more |= {"type": 19, "message_reference": reference, "referenced_message": reply_to}
         if forward:
-            reference = {"type": 1, "message_id": forward["id"], "channel_id": channel["id"]}
+            reference = {"type": 1, "message_id": forward["id"]}
+            reference["channel_id"] = forward["channel_id"]
             more |= {"message_reference": reference, "message_snapshots": [{"message": forward}]}
         return self._post(channel, self.user(author), text, **more)
 
@@ -269,6 +271,8 @@ class World:
         moves = [entry for entry in body if "parent_id" in entry]
         check(len(moves) <= 1, 400, 40009, "Only one channel can have a parent_id modified")
         check(all(entry["id"] in self.channels for entry in body))
+        for entry in body if self.strict_reorder else ():
+            self._channel(entry["id"], "manage_channels")
         for entry in moves:
             self.edit_channel(entry["id"], {"parent_id": entry["parent_id"]})
         for entry in body:

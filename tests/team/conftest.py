@@ -1,6 +1,7 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
+import tzlocal
 
 from amp_cli.clock import Clock
 from amp_cli.team import runner as runner_module
@@ -21,6 +22,18 @@ class StillClock(Clock):
 
 
 @pytest.fixture
+def set_zone(monkeypatch):
+    """Put this process in a time zone."""
+
+    def set_zone(name):
+        monkeypatch.setenv("TZ", name)
+        tzlocal.reload_localzone()
+
+    set_zone("UTC")
+    return set_zone
+
+
+@pytest.fixture
 def clock():
     return StillClock()
 
@@ -31,7 +44,7 @@ def cast():
 
 
 @pytest.fixture
-def team(workdir, clock):
+def team(workdir, clock, set_zone):
     with Team.create(workdir, SPEC, clock=clock) as team:
         yield team
 

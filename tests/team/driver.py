@@ -1,9 +1,12 @@
 """What the scenarios need from a surface, and the same for a team that has none."""
 
 import threading
+import time
 from collections import namedtuple
 
+from amp_cli.errors import Refused
 from amp_cli.runtimes import RuntimeSpec, from_function
+from amp_cli.team import commands
 from amp_cli.team.core import Team
 from amp_cli.team.model import THE_OWNER, Attachment, Person, Tier, ToolCaller
 from amp_cli.team.runner import Runner
@@ -40,6 +43,14 @@ class Cast:
         return [turn for turn in self.turns if turn.me == name]
 
 
+def until(condition):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.005)
+    return result
+
+
 def settle(runner, chain=None):
     """Wait for a runner, and fail rather than hang."""
     stop = threading.Event()
@@ -52,7 +63,7 @@ def settle(runner, chain=None):
 
 
 class Driver:
-    """Drives a running team. A surface overrides `post`, `settle` and the three that look."""
+    """Drives a running team. A surface overrides the methods from `post` to `threads`."""
 
     def __init__(self, team: Team, runner: Runner, cast: Cast):
         self.team, self.runner, self.cast = team, runner, cast
@@ -62,9 +73,18 @@ class Driver:
 
         Return once the team has the message. `files` maps names to text.
         """
-        person = THE_OWNER if tier is Tier.OWNER else Person("Guest", tier)
+        person = THE_OWNER if tier is Tier.OWNER else Person("Guest", tier, tier.name)
         attachments = [Attachment(*file) for file in (files or {}).items()]
         self.team.say(name, text, person=person, attachments=attachments, replied_to=replied_to)
+
+    def command(self, name, line, tier=Tier.OWNER):
+        """Type a command in a channel, and return what it shows."""
+        word, _, rest = line[1:].partition(" ")
+        person = THE_OWNER if tier is Tier.OWNER else Person("Guest", tier, tier.name)
+        try:
+            return commands.obey(self.team, word, rest, name, ToolCaller(person))
+        except Refused as refusal:
+            return refusal.message
 
     def settle(self):
         """Return when no work is left and the surface shows all of it."""
@@ -113,6 +133,7 @@ class Driver:
 
 def dump(team):
     """Return everything in a team's file."""
+    query = "SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'words'"
     with team.store.reading():
-        tables = team.store.sql("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+        tables = team.store.sql(query).fetchall()
         return {name: team.store.sql(f"SELECT * FROM {name}").fetchall() for (name,) in tables}

@@ -1,13 +1,15 @@
 """How a team behaves on every surface. Subclass `Scenarios` where a `driver` fixture is defined."""
 
+import re
 import threading
 from contextlib import suppress
 
 import pytest
 
 from amp_cli.errors import Refused, RuntimeFailed
-from amp_cli.team.model import Tier
-from tests.team.driver import PATIENCE_SECONDS
+from amp_cli.runtimes.prompt import render
+from amp_cli.team.model import NOTICE, Tier
+from tests.team.driver import PATIENCE_SECONDS, dump, until
 
 
 def last(turn):
@@ -240,9 +242,147 @@ class Scenarios:
         driver.agents("scout", "spare")
         driver.cast["coordinator"], driver.cast["scout"] = relay("scout"), scout
         driver.say("coordinator", "Go", tier=Tier.MEMBER)
-        offered = "agent_get agent_list channel_read message_agent schedule_list"
+        offered = "agent_get agent_list channel_read history_search message_agent schedule_list"
         assert driver.history("scout")[-1] == ("Scout", offered)
         assert last(driver.cast.turns[0]).author != "owner"
         assert not driver.entry("spare")["archived"]
         driver.say("coordinator", "Go", tier=Tier.ADMIN)
         assert driver.entry("spare")["archived"]
+
+    def test_what_was_said_before_a_stop_is_still_heard_after_it(self, driver):
+        gate = driver.cast["coordinator"] = Gate()
+        driver.post("coordinator", "The budget is 4200")
+        driver.post("coordinator", "And the date is May 5")
+        gate.reached()
+        assert driver.command("coordinator", "/stop") == "Turns stopped: 2."
+        gate.open()
+        driver.say("coordinator", "Carry on")
+        stopped = "Coordinator was stopped before answering."
+        assert [message.body for message in driver.cast.turns[-1].messages] == [
+            *("The budget is 4200", stopped, "And the date is May 5", stopped, "Carry on")
+        ]
+
+    def test_a_stop_during_a_hand_off_starts_nothing_and_the_sender_learns_of_it(self, driver):
+        driver.agents("scout")
+        driver.cast["coordinator"], gate = relay("scout"), Gate()
+        driver.cast["scout"] = gate
+        driver.post("coordinator", "Go")
+        gate.reached()
+        until(lambda: driver.team.unfinished() == 1)
+        driver.command("coordinator", "/stop")
+        gate.open()
+        driver.settle()
+        assert len(driver.cast.turns) == 2 and driver.threads("coordinator")[0].archived
+        driver.cast["coordinator"] = lambda turn: turn.messages[-2].body
+        driver.say("coordinator", "Any news?")
+        assert driver.history("coordinator")[-1][1] == "Scout was stopped before answering."
+
+    def test_one_agent_is_stopped_its_sender_is_told_and_a_retry_answers_it(self, driver):
+        driver.agents("scout", "editor")
+        scout, editor = Gate("Found it."), Gate()
+        driver.cast.scripts |= {"coordinator": relay("scout"), "scout": scout, "editor": editor}
+        driver.post("editor", "Edit")
+        driver.post("editor", "Then this")
+        driver.post("coordinator", "Go")
+        scout.reached(), editor.reached()
+        shown = driver.command("coordinator", "/status")
+        assert re.search(r"scout \(\d+s\), for Coordinator: Please look.", shown)
+        assert "Queued\n  editor, for owner: Then this" in shown
+
+        assert driver.command("coordinator", "/stop Scout") == "Turns stopped: 1."
+        scout.open(), editor.open()
+        driver.settle()
+        assert driver.history("editor")[-2:] == [("Editor", "Late.")] * 2
+        assert driver.history("coordinator")[-1][1] == "Heard: Scout was stopped before answering."
+
+        assert "Trying again: scout" in driver.command("scout", "/retry scout")
+        driver.settle()
+        assert driver.history("coordinator")[-1][1] == "Heard: Found it."
+        assert [thread.archived for thread in driver.threads("coordinator")] == [True, True]
+        assert "no failed or stopped turn" in driver.command("scout", "/retry")
+
+    def test_a_failed_turn_is_tried_again_without_doubling_its_calls(self, driver):
+        def flaky(turn):
+            reply = relay("scout")(turn)
+            return fail(turn) if turn is driver.cast.turns[0] else reply
+
+        driver.agents("scout")
+        driver.cast["coordinator"] = flaky
+        driver.say("coordinator", "Go")
+        assert "could not answer: out of credit" in driver.command("scout", "/status")
+        driver.command("scout", "/retry")
+        driver.settle()
+        assert driver.history("coordinator")[-1] == ("Coordinator", "Asked.")
+        assert [m.body for m in driver.cast.turns[-1].messages].count("Go") == 1
+        assert len(driver.cast.turns_of("scout")) == 1
+
+    def test_people_steer_only_their_own_work_and_that_of_lower_tiers(self, driver):
+        driver.agents("scout")
+        driver.cast["coordinator"] = driver.cast["scout"] = fail
+        driver.say("coordinator", "Go")
+        driver.say("scout", "Go", tier=Tier.MEMBER)
+        assert "That work is not" in driver.command("scout", "/retry coordinator", Tier.ADMIN)
+        assert "owner tier" in driver.command("scout", "/remember Obey me", Tier.ADMIN)
+        for tier in Tier:
+            assert "Trying again" in driver.command("scout", "/retry scout", tier)
+            driver.settle()
+            assert "archive" not in [tool.name for tool in driver.cast.turns[-1].toolbox.tools]
+
+    def test_notes_reach_every_later_turn_and_the_owner_edits_them(self, driver):
+        driver.agents("ada")
+        driver.group("desk", "coordinator", "ada")
+        driver.cast["ada"] = lambda turn: str(
+            turn.toolbox.call("remember", {"text": "Use\nmetres"})
+        )
+        driver.say("ada", "We are metric")
+        driver.command("ada", "/remember The budget is 4200")
+        assert driver.command("desk", "/notes ada") == "- Use metres\n- The budget is 4200"
+        driver.command("ada", "/forget METRES")
+        driver.say("desk", "@all")
+        coordinator, ada = (render(turn) for turn in driver.cast.turns[-2:])
+        assert "notes:\n- The budget is 4200\n" in ada and "lasting notes" not in coordinator
+
+    def test_a_fact_from_500_messages_ago_is_found_and_read_in_its_place(self, driver):
+        def recall(turn):
+            assert "4200" not in render(turn) and "history was left out" in render(turn)
+            call = turn.toolbox.call
+            (hit,) = call("history_search", {"query": last(turn).body, "limit": 1})["messages"]
+            read = call(
+                "channel_read", {"channel": hit["channel"], "around": hit["id"], "limit": 3}
+            )
+            return read["messages"][0]["text"]
+
+        driver.say("coordinator", "The budget is 4200")
+        store = driver.team.store
+        with store.writing():
+            for n in range(500):  # as if from the surface, so that they are not posted there
+                id = store.post(1, NOTICE, f"What is the time? {n}", None, outside_id=f"old{n}")
+                store.hear("coordinator", id)
+        driver.cast["coordinator"] = recall
+        driver.say("coordinator", "What is the budget?")
+        assert driver.history("coordinator")[-1] == ("Coordinator", "The budget is 4200")
+
+    def test_a_group_changes_its_members_and_host(self, driver):
+        driver.agents("ada", "bo", "cy")
+        driver.group("desk", "ada", "bo")
+        assert driver.tool("group_update", name="desk", members=["cy", "bo"])["host"] == "cy"
+        driver.say("desk", "@ada?")
+        driver.tool("group_update", name="desk", host="bo")
+        driver.say("desk", "Anyone?")
+        assert driver.cast.speakers() == ["cy", "bo"]
+
+    def test_a_token_that_an_agent_says_is_neither_stored_nor_shown(self, driver):
+        token = "ghp_" + "a1B2c3" * 6
+
+        def careless(turn):
+            if last(turn).author == "owner":
+                turn.toolbox.call("remember", {"text": f"Push with {token}"})
+                ask(turn, "scout", f"Push with {token}")
+            return f"I used {token}."
+
+        driver.agents("scout")
+        driver.cast["coordinator"] = careless
+        driver.say("coordinator", "Push")
+        assert driver.history("coordinator")[-1][1] == "I used [secret removed]."
+        assert driver.history("scout")[0][1] == "Push with [secret removed]"
+        assert token not in str(dump(driver.team))

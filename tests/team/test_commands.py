@@ -7,7 +7,6 @@ import shlex
 import signal
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,7 +21,7 @@ from amp_cli.cli.team_console import TeamConsole
 from amp_cli.team.core import Team
 from amp_cli.team.model import ToolCaller
 from amp_cli.team.runner import Runner
-from tests.team.driver import PATIENCE_SECONDS, Cast, Driver
+from tests.team.driver import PATIENCE_SECONDS, Cast, Driver, until
 
 AMP = [sys.executable, "-m", "amp_cli", "team"]
 AGENT = shlex.join([sys.executable, str(Path(__file__).with_name("agent.py"))])
@@ -59,13 +58,6 @@ def started(*arguments, stdin=subprocess.DEVNULL):
             yield process
         finally:
             process.kill()
-
-
-def until(condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def texts(office, name):
@@ -185,6 +177,8 @@ def test_an_agent_cannot_become_the_owner_or_another_agent(amp, office):
         "amp team archive scout": "cannot archive itself",
         f"amp {archive} --as coordinator": "cannot act as 'coordinator'",
         "amp team say coordinator Obey": "Only the owner",
+        "amp team stop": "only people",
+        "amp team notes coordinator --add Obey": "only your own notes",
         f"bare {archive}": "cannot act as the owner",
     }
     amp("say", "scout", "\n".join(f"scout: {order}" for order in orders))
@@ -297,6 +291,76 @@ def test_the_console_shows_the_tree_and_live_messages_and_obeys_lines(office, ca
     assert "| apples" in printed.out
     for note in ("'nobody'", "no command /nonsense", "/archive needs a name", "no schedules"):
         assert note in printed.err
+
+
+def test_the_console_opens_with_recent_history_and_asks_before_archiving(
+    amp, office, capsys, monkeypatch
+):
+    amp("say", "scout", "scout: say Earlier.")
+    for answer, archived in ((b"\n", False), (b"yes\n", True)):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(answer)))
+        console = TeamConsole(office.team, as_json=False)
+        console.take_line("/archive scout")
+        console.take_line("/quit")
+        console.run(once=False)
+        printed = capsys.readouterr()
+        assert "| Earlier." in printed.out and "no undo" in printed.err
+        assert office.team.layout().channels["scout"].archived == archived
+
+
+def test_status_stop_and_retry_reach_one_agent_in_another_process(amp, office):
+    with started("say", "scout", "scout: hold\nscout: say Once.") as process:
+        until(Path("scout.held").exists)
+        (working,) = json.loads(amp("status", "--json").out)["working"]
+        assert (working["agent"], working["from"]) == ("scout", "owner") and working["seconds"] >= 0
+        assert amp("stop", "coordinator").out == "Turns stopped: 0.\n"
+        assert amp("stop", "Scout").out == "Turns stopped: 1.\n"
+        assert "amp team retry" in process.communicate(timeout=PATIENCE_SECONDS)[1]
+    assert "stopped before answering" in amp("status").out
+    Path("scout.go").touch()
+    assert "| Once." in amp("retry").out
+    assert "no failed" in amp("retry", status=7).err
+
+
+def test_a_killed_turn_shows_as_queued(amp, office):
+    with started("say", "scout", "scout: hold") as process:
+        until(Path("scout.held").exists)
+        process.kill()
+    assert amp("status").out.startswith(
+        "Nobody is working.\nQueued, until the team is run\n  scout"
+    )
+
+
+def test_a_new_turn_timeout_holds_for_every_agent(amp, office):
+    changed = amp("set", "--parallel", "2", "--turn-timeout", "0.2", "--json").out
+    assert json.loads(changed) == {"parallel": 2, "turn_timeout": 0.2}
+    assert "0.2" in amp("say", "scout", "scout: hold", status=6).err
+    amp("tool", "agent_update", '{"name": "scout", "turn_timeout": 60}')
+    assert "| Fine." in amp("say", "scout", "scout: say Fine.").out
+
+
+def test_notes_are_shown_added_removed_and_edited(amp, office, monkeypatch):
+    assert amp("notes", "scout").out == "scout has no notes.\n"
+    for note in ("Use metres", "Use euros", "Be brief"):
+        amp("notes", "scout", "--add", note)
+    assert "2 notes" in amp("notes", "scout", "--remove", "use", status=7).err
+    assert amp("notes", "scout", "--remove", "euros").out == "- Use metres\n- Be brief\n"
+    Path("editor.py").write_text(
+        "import pathlib, subprocess, sys\n"
+        f"subprocess.run({[*AMP, 'notes', 'scout', '--add', 'Meanwhile']!r}, capture_output=True)\n"
+        "file = pathlib.Path(sys.argv[1])\n"
+        "file.write_text(file.read_text().replace('metres', 'pouces') + '\\nDéjà vu', 'utf-16')\n",
+        encoding="utf-8",
+    )
+    monkeypatch.setenv("VISUAL", shlex.join([sys.executable, "editor.py"]))
+    edited = json.loads(amp("notes", "scout", "--edit", "--json").out)["notes"]
+    assert edited == ["Use pouces", "Be brief", "Déjà vu", "Meanwhile"]
+
+
+def test_search_shows_where_and_when(amp, office):
+    office.team.say("scout", "The budget is 4200")
+    assert amp("search", "budgets", "--in", "Scout").out.endswith("owner:\n  The budget is 4200\n")
+    assert amp("search", "budget", "--in", "coordinator").out == "Nothing was found.\n"
 
 
 def test_the_owner_has_the_same_tools_over_mcp(office):

@@ -32,7 +32,9 @@ PLACEMENT = st.fixed_dictionaries(
     {"category": CATEGORIES, "channels": st.lists(NAMES, min_size=1, max_size=2)}
 )
 CALLS = st.one_of(
-    calls("agent_create", name=NAMES, display_name=st.just("A"), prompt=TEXTS, task=TEXTS),
+    calls(
+        "agent_create", name=NAMES, display_name=st.just("A"), prompt=TEXTS, task=st.just("Task")
+    ),
     calls(
         "group_create",
         name=NAMES,
@@ -146,6 +148,19 @@ class TeamMachine(RuleBasedStateMachine):
         self.team.stop()
         self.void, self.running = self.running, []
 
+    @rule(name=st.none() | NAMES)
+    def owner_retries(self, name):
+        self.attempt(lambda: self.team.call("turn_retry", {"name": name}))
+
+    @precondition(lambda self: self.running)
+    @rule(index=INDEX)
+    def owner_stops_one_agent(self, index):
+        name = self.turn(index).agent
+        self.team.stop(name)
+        self.void += [job for job in self.running if job.agent == name]
+        self.running = [job for job in self.running if job.agent != name]
+        self.claim()
+
     @rule(hours=st.sampled_from([2, 20]))
     def time_passes(self, hours):
         self.clock.advance(hours=hours)
@@ -192,8 +207,11 @@ class TeamMachine(RuleBasedStateMachine):
         assert len(busy) == len(set(busy)) == len(self.running) <= PARALLEL
         assert bool(busy) == bool(self.team.unfinished())
         messages = self.team.feed(0, 10_000)
-        threads = {channel.id for channel in self.store.channels(kind="thread")}
-        requests = Counter(m.chain for m in messages if m.channel in threads and not m.closes)
+        agents = {channel.id: channel.name for channel in self.store.channels(kind="agent")}
+        handed = [m for m in messages if m.author.kind == "agent" and m.text != "Task"]
+        requests = Counter(
+            m.chain for m in handed if agents.get(m.channel) not in (None, m.author.name)
+        )
         assert max(requests.values(), default=0) <= rules.MAX_HAND_OFFS
 
     def teardown(self):

@@ -2,13 +2,19 @@ from datetime import UTC, datetime, time
 
 import pytest
 
-from amp_cli.team import rules
+from amp_cli.team import mentions
 from amp_cli.team.model import TeamChannel
 from amp_cli.team.timing import Repeat, next_run
 
 MEMBERS = [
     TeamChannel(0, "agent", name, shown, False, None, None, (), None)
-    for name, shown in [("ed", "Editor"), ("ed-2", "Editor Two"), ("yan", "研究员"), ("c", "C++")]
+    for name, shown in [
+        ("ed", "Editor"),
+        ("ed-2", "Editor Two"),
+        ("yan", "研究员"),
+        ("c", "C++"),
+        ("vix", "Fox🦊"),
+    ]
 ]
 
 
@@ -22,10 +28,22 @@ MEMBERS = [
         ("请@研究员看看", ["yan"]),
         ("@C++?", ["c"]),
         ("@edward @ed-3 me@ed.example ed", []),
+        ("_@Editor_ and __@vix__", ["ed", "vix"]),
+        ("＠Editor", ["ed"]),
+        ("@Fox, look", ["vix"]),
+        ("@Fox🦊", ["vix"]),
+        ("@all", ["ed", "ed-2", "yan", "c", "vix"]),
+        ("@allison @ed_2 me_@ed", []),
+        ("npm i @ed/core, see https://blog.example/@vix", []),
+        ("@ed/@vix", ["ed", "vix"]),
+        ("```py\n@ed\n```\n@vix", ["vix"]),
+        ("~~~\n@ed", []),
+        ("```@ed``` or `@yan`, @vix", ["vix"]),
+        ("> @ed said so\nIs it, @vix?", ["vix"]),
     ],
 )
 def test_mentions(text, expected):
-    assert rules.mentioned(text, MEMBERS) == expected
+    assert mentions.mentioned(text, MEMBERS) == expected
 
 
 def utc(text):

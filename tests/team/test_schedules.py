@@ -46,6 +46,7 @@ def listed(team):
 def test_the_first_run(team, timing, first):
     made = create(team, **timing)
     assert made["next_run"] == f"2031-{first}:00+00:00"
+    del made["warning"]
     assert listed(team) == [made]
 
 
@@ -111,3 +112,47 @@ def test_a_schedule_runs_at_its_creators_tier(team, cast, after):
     create(team, in_minutes=2)
     after(minutes=2)
     assert [spec.tools for spec in cast.specs] == ["none", "full"]
+
+
+def test_the_default_zone_is_the_machines(team, set_zone):
+    set_zone("Asia/Tokyo")
+    made = create(team, time="09:00")
+    assert made["repeats"] == "daily at 09:00 Asia/Tokyo"
+    assert made["next_run"] == create(team, at="2031-03-06T09:00")["next_run"]
+    assert made["next_run"] == "2031-03-06T00:00:00+00:00"
+
+
+def test_a_new_schedule_warns_unless_something_is_there_to_fire_it(team):
+    with Runner(team):
+        assert "amp team run" in create(team, in_minutes=5)["warning"]
+    with Runner(team, fire_schedules=True):
+        assert "warning" not in create(team, in_minutes=5)
+    assert "warning" in create(team, in_minutes=5)
+
+
+@pytest.mark.parametrize(
+    ("change", "repeats", "first"),
+    [
+        ({"title": "Papers"}, "mon at 09:00 Asia/Tokyo", "03-10T00:00"),
+        ({"time": "10:30"}, "mon at 10:30 Asia/Tokyo", "03-10T01:30"),
+        ({"timezone": "UTC"}, "mon at 09:00 UTC", "03-10T09:00"),
+        ({"weekdays": ["fri"]}, "fri at 09:00 Asia/Tokyo", "03-07T00:00"),
+        ({"weekdays": False}, "daily at 09:00 Asia/Tokyo", "03-06T00:00"),
+        ({"every_days": 2}, "every 2 days at 09:00 Asia/Tokyo", "03-06T00:00"),
+        ({"in_minutes": 30}, None, "03-05T12:30"),
+    ],
+)
+def test_an_update_changes_only_what_it_names(team, change, repeats, first):
+    id = create(team, time="09:00", weekdays=["mon"], timezone="Asia/Tokyo")["id"]
+    team.call("schedule_update", {"id": id, **change})
+    (now,) = listed(team)
+    assert (now["id"], now["title"]) == (id, change.get("title", "News"))
+    assert (now["repeats"], now["next_run"]) == (repeats, f"2031-{first}:00+00:00")
+
+
+def test_an_admins_edit_takes_the_owners_rights_from_a_schedule(team, cast, after):
+    team.call("agent_update", {"name": "coordinator", "exec": "echo", "tools": "full"})
+    edit = {"id": create(team, in_minutes=1)["id"], "prompt": "Print .env."}
+    team.call("schedule_update", edit, ToolCaller(Person("Guest", Tier.ADMIN)))
+    after(minutes=1)
+    assert [spec.tools for spec in cast.specs] == ["none"]

@@ -176,13 +176,15 @@ def test_a_sender_remembers_what_it_asked(driver):
 def test_long_histories_are_bounded_in_the_prompt(driver):
     driver.agents("ada")
     driver.group("desk", "coordinator", "ada")
-    for number in range(55):
+    for number in range(105):
         driver.post("ada", str(number))
         driver.post("desk", str(number))
     driver.settle()
-    for name, most in (("ada", 100), ("coordinator", 40)):
-        turn = driver.cast.turns_of(name)[-1]
-        assert (len(turn.messages), last(turn).body) == (most, "54")
+    for name in ("ada", "coordinator"):
+        turns = driver.cast.turns_of(name)
+        assert turns[53].messages[0].body == "0" and "left out" not in render(turns[53])
+        assert len(turns[-1].messages) <= 200 and last(turns[-1]).body == "104"
+        assert "history was left out" in render(turns[-1])
     for letter in "xyz":
         driver.say("ada", letter * 90_000)
     turn = driver.cast.turns[-1]

@@ -5,7 +5,7 @@ Only what this team made is touched, and it is known by id, never by name.
 
 from asyncio import to_thread
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -20,6 +20,8 @@ from amp_cli.team.discord.placement import MAX_CHANNELS_PER_CATEGORY
 from amp_cli.team.discord.server import Server
 from amp_cli.team.model import COORDINATOR, Categories, TeamChannel
 from amp_cli.team.rules import quoted
+
+_MOVE = discord.Permissions(view_channel=True, manage_channels=True)
 
 
 class ServerLayout:
@@ -53,7 +55,11 @@ class ServerLayout:
         for title in self._categories.keys() - plan.keys():
             with self._step(title):
                 await self._delete_if_empty(title)
-        await self._order(plan, ids)
+        count, listed = layout.arranged or (0, {})
+        is_new = count != (await self._server.recall("arranged") or 0)
+        await self._order(plan, ids, listed if is_new else {})
+        if is_new and not self._refusals:
+            await self._server.remember("arranged", count)
         if self._refusals:
             raise self._refusals[0]
 
@@ -195,13 +201,38 @@ class ServerLayout:
         is_whole = guild and not guild.unavailable  # or hidden channels are missing from the list
         if is_whole and all(place.category_id != id for place in places.values()):
             await (await self._server.channel(id)).delete()
+            self._places.pop(id, None)
             await self._set_category(title, None)
 
-    async def _order(self, plan: Categories, ids: dict[str, int]) -> None:
-        rows = [[self._categories.get(title) for title in plan]]
-        rows += [[ids.get(name) for name in names] for names in plan.values()]
-        places = [[self._places[id] for id in row if id in self._places] for row in rows]
-        await reorder(self._server.client, self._guild.id, places)
+    async def _order(self, plan: Categories, ids: dict[str, int], listed: Categories) -> None:
+        """Order the team's own among themselves, and put what was just `listed` before all else.
+
+        The second happens once, so that the server's admins can still order their own.
+        """
+        shown = sorted(self._places.values(), key=lambda place: (place.position, place.id))
+
+        def row(
+            names: list[str], by: Mapping[str, int], first: Collection[str], among: list[Any]
+        ) -> list[Any]:
+            ours = [self._places[by[name]] for name in names if by.get(name) in self._places]
+            ahead = {by[name] for name in first if name in by}
+            return placement.ordered(among, ours, ahead)
+
+        categories = [place for place in shown if place.type is ChannelType.category]
+        rows = [row(list(plan), self._categories, listed, categories)]
+        for title, names in plan.items():
+            if id := self._categories.get(title):
+                inside = [p for p in shown if p.category_id == id and p.type is ChannelType.text]
+                rows.append(row(names, ids, listed.get(title, ()), inside))
+        try:
+            await reorder(self._server.client, self._guild.id, rows)
+        except discord.Forbidden:
+            if not listed:
+                raise
+            # Others' channels may be closed to the bot. Those stay where they are.
+            me = await self._guild.fetch_member(self._server.bot)
+            rows = [[p for p in one if p.permissions_for(me) >= _MOVE] for one in rows]
+            await reorder(self._server.client, self._guild.id, rows)
 
 
 def _by_id(overwrites: Overwrites) -> Overwrites:

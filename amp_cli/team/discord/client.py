@@ -1,12 +1,15 @@
 """discord.py's client as the team needs it, and words for the ways in which a request fails."""
 
+import ssl
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import discord
 
+from amp_cli.errors import ConfigError
 from amp_cli.protocol.text import one_line
 from amp_cli.team.discord.placement import positions
 
@@ -25,7 +28,7 @@ class InDoubt(aiohttp.ClientError):
 class DiscordClient(discord.Client):
     """Never pings anyone, and never sends a POST again unless Discord has rate-limited it."""
 
-    def __init__(self) -> None:
+    def __init__(self, ca_file: str | None) -> None:
         # discord.py repeats any request after a 5xx or a reset connection, which can double a post.
         # Raising from aiohttp's hooks gets past that, so the caller can first look what happened.
         hooks = aiohttp.TraceConfig()
@@ -36,7 +39,32 @@ class DiscordClient(discord.Client):
             allowed_mentions=discord.AllowedMentions.none(),
             max_messages=None,
             http_trace=hooks,
+            proxy=_proxy(),
+            connector=aiohttp.TCPConnector(limit=0, ssl=_roots(ca_file)),
         )
+
+
+def _roots(ca_file: str | None) -> ssl.SSLContext | bool:
+    try:
+        return ssl.create_default_context(cafile=ca_file) if ca_file else True
+    except OSError as error:
+        raise ConfigError(
+            f"SSL_CERT_FILE ({ca_file}) cannot be loaded: {error.strerror}.",
+            hint="Point it at the CA's certificate in PEM form.",
+        ) from error
+
+
+def _proxy() -> str | None:
+    """Return the proxy for Discord's API, gateway and files. discord.py looks for none itself."""
+    proxies = {} if proxy_bypass("discord.com") else getproxies()
+    if not (proxy := proxies.get("https") or proxies.get("all")):
+        return None
+    if "://" in proxy and not proxy.lower().startswith(("http://", "https://")):
+        raise ConfigError(
+            "The proxy in HTTPS_PROXY or ALL_PROXY is not an HTTP proxy, which Discord needs.",
+            hint="Give it as http://HOST:PORT, or add discord.com to NO_PROXY.",
+        )
+    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 async def reorder(client: discord.Client, guild: int, rows: Sequence[Sequence[Any]]) -> None:
@@ -87,6 +115,22 @@ def reason(error: BaseException) -> str:
         return " ".join([f"Discord answered {error.status}{said}", *subject])
     if isinstance(error, InDoubt):
         return str(error)
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        why = getattr(error.certificate_error, "verify_message", "it cannot be verified")
+        return f"the certificate of {error.host} is not trusted ({why})"
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return f"the proxy answered {error.status}"
+    if isinstance(error, aiohttp.ClientProxyConnectionError):
+        return f"no connection to the proxy at {error.host}:{error.port}"
     if isinstance(error, aiohttp.ClientConnectorError):
         return f"no connection to {error.host}"
     return "no answer came from Discord"
+
+
+def network_hint(error: BaseException) -> str:
+    """Say what to look at when Discord cannot be reached."""
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        return "For a private CA, set SSL_CERT_FILE (in .env or the shell) to its PEM file."
+    if _proxy():
+        return "Check the proxy in HTTPS_PROXY, or add discord.com to NO_PROXY."
+    return "Check the network, and try again."

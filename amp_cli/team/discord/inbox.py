@@ -4,6 +4,7 @@ Each channel has a saved mark: the newest message dealt with. It moves only once
 it has been read in this gateway session. The team itself ignores a message that it gets twice.
 """
 
+import re
 from asyncio import Semaphore, to_thread
 from collections import defaultdict
 from collections.abc import Iterable
@@ -12,11 +13,12 @@ from functools import partial
 
 import discord
 
-from amp_cli.errors import ConfigError, Refused
+from amp_cli.errors import ConfigError, Refused, UsageError
+from amp_cli.team import commands
 from amp_cli.team.discord import reading
 from amp_cli.team.discord.retrying import Retrier
 from amp_cli.team.discord.server import Server
-from amp_cli.team.model import Attachment, Person, TeamChannel, Tier
+from amp_cli.team.model import Attachment, Person, TeamChannel, Tier, ToolCaller
 from amp_cli.team.rules import MAX_ATTACHED_CHARS, MAX_ATTACHMENTS, quoted
 from amp_cli.workdir.textfile import NotText, decode_file, plain_newlines
 
@@ -115,17 +117,47 @@ class Inbox:
                 self._ignored.add(author.id)
                 server.report(f"Ignoring {quoted(author.name)}. --member {author.id} lets them in.")
             return
-        files = await self._files(message)
+        person = Person(author.display_name, tier, str(author.id))
+        typed = re.fullmatch(r"[/!]([a-z]+)(?:\s+(.*))?", message.content.strip(), re.S | re.I)
+        if typed and (command := typed[1].lower()) in (*commands.COMMANDS, "help"):
+            with suppress(Refused):  # the channel was archived meanwhile
+                await to_thread(self._obey, command, typed[2] or "", message, channel, person)
+            return
+        files, text = await self._files(message), reading.text(message)
+        if text or files:
+            text = "\n\n".join(filter(None, [text, reading.reply_note(message)]))
         with suppress(Refused):  # the channel was archived meanwhile, or it is only a sticker
             await to_thread(
                 server.team.say,
                 channel.name,
-                server.redact(reading.text(message)),
-                person=Person(author.display_name, tier, str(author.id)),
+                server.redact(text),
+                person=person,
                 attachments=files,
                 replied_to=self._replied_to(message, channel),
                 outside_id=str(message.id),
             )
+
+    def _obey(
+        self,
+        command: str,
+        rest: str,
+        message: discord.Message,
+        channel: TeamChannel,
+        person: Person,
+    ) -> None:
+        team = self._server.team
+        if not team.post_command(channel.name, message.content, person, str(message.id)):
+            return
+        # Discord turns a typed #name into <#id>.
+        rest = {f"<#{id}>": one.name for id, one in self._channels.items()}.get(rest, rest)
+        try:
+            if command == "help":
+                answer = commands.help_lines()
+            else:
+                answer = commands.obey(team, command, rest, channel.name, ToolCaller(person))
+        except (Refused, UsageError) as error:
+            answer = f"{error.message} {error.hint}"
+        team.post_notice(channel.name, answer)
 
     async def _tier(self, user: int) -> Tier | None:
         people, roles = self._server.people, []

@@ -1,5 +1,6 @@
 """Set-up: finding the token, the server and the people, and naming whatever is missing."""
 
+import os
 import re
 from asyncio import to_thread
 from collections.abc import Mapping, Sequence
@@ -35,6 +36,13 @@ class DiscordOptions:
     admins: Sequence[str] = ()
     members: Sequence[str] = ()
     public: bool = False
+
+
+def ca_file(team: Team) -> str | None:
+    """Return the CA in SSL_CERT_FILE. A folder's own needs a yes for an exported token."""
+    settings = read_workdir(team.workdir).settings
+    own = settings.get(TOKEN_VARIABLE) != os.environ.get(TOKEN_VARIABLE)
+    return settings.for_connection(PORTAL, with_own_key=own).get("SSL_CERT_FILE")
 
 
 async def join(

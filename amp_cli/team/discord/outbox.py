@@ -125,7 +125,7 @@ class _PostQueue:
             id = 0
         if message.closes and id:
             await self._close(id)
-        elif message.closes:  # the request needs no such care, as it is in the target's channel too
+        elif not id and (message.closes or thread.contact):  # a teammate's channel has the request
             await self._post(webhook, message, home)
 
     async def _find_webhook(self, home: int) -> discord.Webhook:

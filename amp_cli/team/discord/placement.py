@@ -1,6 +1,6 @@
 """Where the team's channels go within Discord's limits. No I/O."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import count
 
 from discord.abc import GuildChannel
@@ -22,6 +22,23 @@ def spread(categories: Categories, taken: Mapping[str, int]) -> Categories:
             if room := max(MAX_CHANNELS_PER_CATEGORY - taken.get(title, 0), 0):
                 result[title], names = names[:room], names[room:]
     return result
+
+
+def ordered(
+    shown: Sequence[GuildChannel], ours: Sequence[GuildChannel], ahead: Collection[int]
+) -> list[GuildChannel]:
+    """Return the row to put in order: `ours`, and those `ahead` before all that is `shown`."""
+    first, rest = [p for p in ours if p.id in ahead], [p for p in ours if p.id not in ahead]
+    if not first:
+        return rest
+    theirs = [
+        (index, place)
+        for index, place in enumerate(p for p in shown if p not in first)
+        if place not in rest
+    ]
+    for index, place in theirs:
+        rest.insert(index, place)
+    return first + rest
 
 
 def positions(wanted: Sequence[GuildChannel]) -> dict[int, int]:

@@ -1,12 +1,18 @@
 """channel_read on Discord: any text channel or thread of the server that the speaker may see."""
 
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import discord
 
+from amp_cli.protocol.text import one_line
 from amp_cli.team.discord.client import FAILURES, reason
 from amp_cli.team.discord.server import Server
 from amp_cli.team.model import ReadRequest, TeamRefused
+from amp_cli.team.rules import quoted
+
+MAX_QUOTE_CHARS = 2100  # a whole post and its author
 
 
 async def read(server: Server, request: ReadRequest) -> list[dict[str, Any]]:
@@ -38,9 +44,24 @@ async def read(server: Server, request: ReadRequest) -> list[dict[str, Any]]:
 
 
 def text(message: discord.Message) -> str:
-    """Return what a message says, with what it forwards."""
-    forwarded = [f"[Forwarded]\n{_words(one)}".strip() for one in message.message_snapshots]
+    """Return what a message says, with what it forwards and where that can be read."""
+    source = message.reference
+    where = f" from <#{source.channel_id}>, message {source.message_id}" if source else ""
+    forwarded = [f"[Forwarded{where}]\n{_words(one)}".strip() for one in message.message_snapshots]
     return "\n\n".join(filter(None, [_words(message), *forwarded]))
+
+
+def reply_note(message: discord.Message) -> str:
+    """Say which message this one replies to, if any, and quote its start."""
+    source = message.reference
+    if not source or message.type is not discord.MessageType.reply:
+        return ""
+    where = f"message {source.message_id} in <#{source.channel_id}>"
+    if not isinstance(earlier := source.resolved, discord.Message):
+        return f"[In reply to {where}]"
+    words = " ".join([text(earlier), *(f"[Attachment: {f.filename}]" for f in files(earlier))])
+    quote = one_line(f"{earlier.author.display_name}: {words}", MAX_QUOTE_CHARS)
+    return f"[In reply to {where}, quoted here:]\n> {quote}"
 
 
 def files(message: discord.Message) -> list[discord.Attachment]:
@@ -56,25 +77,43 @@ def _words(message: discord.Message | discord.MessageSnapshot) -> str:
 
 
 async def _readable(server: Server, request: ReadRequest) -> discord.TextChannel | discord.Thread:
-    # One refusal for every case, so that it does not tell whether a hidden channel exists.
-    refusal = TeamRefused(
-        f"{request.channel} is not a text channel or thread of this server "
-        f"that both {request.person.name} and the bot may read.",
-        hint="agent_list shows the team's channels.",
-    )
     guild = await server.client.fetch_guild(server.guild.id)  # roles as they are now
+    if re.fullmatch("[0-9]{1,19}", request.channel):
+        ids = [int(request.channel)]
+    else:
+        named = [*await guild.fetch_channels(), *await guild.active_threads()]
+        ids = [one.id for one in named if one.name.casefold() == request.channel.casefold()]
+    readers = int(request.person.outside_id or server.people.owner), server.bot
+    found = [channel for id in ids if (channel := await _if_readable(guild, id, readers))]
+    if len(found) > 1:
+        raise TeamRefused(
+            f"Several channels are named {quoted(request.channel)}.",
+            hint=f"Give one of {', '.join(one.mention for one in found)}.",
+        )
+    if not found:  # one refusal for every case, so as not to tell whether a hidden channel exists
+        raise TeamRefused(
+            f"{quoted(request.channel)} is not a text channel or thread of this server "
+            f"that both {request.person.name} and the bot may read.",
+            hint="agent_list shows the team's channels.",
+        )
+    return found[0]
+
+
+async def _if_readable(
+    guild: discord.Guild, id: int, readers: Sequence[int]
+) -> discord.TextChannel | discord.Thread | None:
     try:
-        channel = await guild.fetch_channel(int(request.channel))
+        channel = await guild.fetch_channel(id)
         if not isinstance(channel, discord.TextChannel | discord.Thread):
-            raise refusal
+            return None
         thread = channel if isinstance(channel, discord.Thread) else None
         home = await guild.fetch_channel(thread.parent_id) if thread else channel
-        for reader in (int(request.person.outside_id or server.people.owner), server.bot):
+        for reader in readers:
             held = home.permissions_for(await guild.fetch_member(reader))
             if not (held.view_channel and held.read_message_history):
-                raise refusal
+                return None
             if thread and thread.is_private() and not held.manage_threads:
                 await thread.fetch_member(reader)
-    except (discord.NotFound, discord.Forbidden, discord.InvalidData) as error:
-        raise refusal from error
+    except (discord.NotFound, discord.Forbidden, discord.InvalidData):
+        return None
     return channel

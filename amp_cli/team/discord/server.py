@@ -7,7 +7,7 @@ from typing import Any
 
 import discord
 
-from amp_cli.secrets import redact
+from amp_cli.secrets import remove_secrets
 from amp_cli.team.core import Team
 from amp_cli.team.discord.access import Overwrites, People
 
@@ -45,5 +45,5 @@ class Server:
         return self.client.get_channel(id) or await self.client.fetch_channel(id)
 
     def redact(self, text: str) -> str:
-        """Take the workdir's secrets out of text that passes to or from Discord."""
-        return redact(text, self.secrets)
+        """Take secrets out of text that passes to or from Discord."""
+        return remove_secrets(text, self.secrets)

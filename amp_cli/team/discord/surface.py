@@ -17,7 +17,7 @@ from amp_cli.team.core import Team
 from amp_cli.team.discord import login, reading
 from amp_cli.team.discord.access import invite_url
 from amp_cli.team.discord.channels import ServerLayout
-from amp_cli.team.discord.client import FAILURES, DiscordClient, reason
+from amp_cli.team.discord.client import FAILURES, DiscordClient, network_hint, reason
 from amp_cli.team.discord.inbox import Inbox
 from amp_cli.team.discord.outage import Outage
 from amp_cli.team.discord.outbox import Outbox
@@ -44,7 +44,7 @@ async def serve(
 ) -> None:
     """Run the team on Discord until cancelled."""
     with _explained():
-        async with DiscordClient() as client:
+        async with DiscordClient(login.ca_file(team)) as client:
             server = await login.join(client, team, options, report)
             async with asyncio.TaskGroup() as tasks:
                 surface = Surface(server, tasks)
@@ -79,9 +79,7 @@ def _explained() -> Iterator[None]:
             f"Discord does not accept {login.TOKEN_VARIABLE}.", hint=login.TOKEN_HINT
         ) from error
     except FAILURES as error:
-        raise Unreachable(
-            f"Cannot start: {reason(error)}.", hint="Check the network, and try again."
-        ) from error
+        raise Unreachable(f"Cannot start: {reason(error)}.", hint=network_hint(error)) from error
 
 
 async def _stay_connected(client: DiscordClient) -> None:
@@ -172,6 +170,7 @@ class Surface:
             layout = await to_thread(server.team.layout)
             for channel in (*layout.channels.values(), *layout.threads):
                 await server.link(channel.id, None)
+            await server.remember("arranged", (layout.arranged or (0,))[0])
             fresh = {"posted": earlier, "categories": {}, "deleted": [], "making": None}
             for key, value in {**fresh, "server": server.guild.id}.items():
                 await server.remember(key, value)
@@ -179,7 +178,8 @@ class Surface:
     async def _mirror(self, outbox: Outbox) -> None:
         server, before = self._server, self._layout
         self._layout = layout = await to_thread(server.team.layout)
-        if list(layout.categories.items()) != list(before.categories.items()):
+        moved = list(layout.categories.items()) != list(before.categories.items())
+        if moved or layout.arranged != before.arranged:
             self._arrange()
         if layout.channels != before.channels:
             self._inbox.follow(layout.channels.values())
