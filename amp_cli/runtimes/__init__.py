@@ -1,45 +1,51 @@
 """Runtimes compose replies: choosing one, and loading it.
 
-A runtime is a module here with `compose(spec, host, turn) -> str`, imported only when chosen.
+A runtime is a module here with `connect(spec, host) -> Runtime`, imported only when chosen.
 Callers reach it through `load`, so that every runtime gets the same guard.
 """
 
 import math
-import shutil
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import cast, get_args
 
 from amp_cli.errors import ConfigError, UsageError
+from amp_cli.protocol.usage import Usage
 from amp_cli.runtimes.base import (
     DEFAULT_TIMEOUT_SECONDS,
+    Function,
     Host,
+    Image,
     Reply,
     Runtime,
     RuntimeSpec,
-    Toolbox,
     ToolMode,
     Turn,
 )
 from amp_cli.runtimes.guard import Guarded
 from amp_cli.runtimes.programs import command_line, find_program
+from amp_cli.tools import Toolbox
 from amp_cli.trust.settings import for_runtime
+from amp_cli.which import which
 
 __all__ = [
     "AGENT_CLIS",
     "DEFAULT_TIMEOUT_SECONDS",
     "NAMES",
     "Host",
+    "Image",
     "Reply",
     "Runtime",
     "RuntimeSpec",
     "ToolMode",
     "Toolbox",
     "Turn",
+    "Usage",
     "choose",
+    "close_idle",
     "from_function",
     "load",
 ]
@@ -98,16 +104,22 @@ def load(spec: RuntimeSpec, host: Host) -> Runtime:
     host = replace(host, settings=for_runtime(host.settings, spec.name, spec.tools))
     _check(spec, host.settings, host.workdir)
     module = import_module(f"{__name__}.{spec.name}")
-    return Guarded(partial(module.compose, spec, host), host, spec.command or spec.name)
+    return Guarded(module.connect(spec, host), host, spec.command or spec.name)
 
 
 def from_function(fn: Callable[[Turn], str | Reply], host: Host) -> Runtime:
     """Make a runtime of a Python function. Its own exceptions reach the caller unchanged."""
-    return Guarded(fn, host, getattr(fn, "__name__", "The function"))
+    return Guarded(Function(fn), host, getattr(fn, "__name__", "The function"))
+
+
+def close_idle() -> None:
+    """Stop every agent CLI that is waiting for a turn. amp's exit does so too."""
+    if pool := sys.modules.get(f"{__name__}.pool"):
+        pool.POOL.clear()
 
 
 def _first_available(interactive: bool) -> str:
-    if found := next(filter(shutil.which, AGENT_CLIS), None):
+    if found := next(filter(which, AGENT_CLIS), None):
         return found
     if interactive:
         return "human"

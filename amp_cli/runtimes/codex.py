@@ -1,18 +1,20 @@
-"""`codex`: Codex in exec mode."""
+"""`codex`: Codex's app server, with a thread for each conversation."""
 
-import json
-import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
+from amp_cli import __version__
 from amp_cli.errors import ConfigError
-from amp_cli.runtimes.agent_cli import Launch, events, launch
-from amp_cli.runtimes.base import Host, RuntimeSpec, Turn
-from amp_cli.runtimes.prompt import render
+from amp_cli.protocol.usage import Usage
+from amp_cli.runtimes.agent_cli import SERVER, SYSTEM_PROMPT, AgentCli, Json
+from amp_cli.runtimes.answer import cut_short
+from amp_cli.runtimes.base import Reply
+from amp_cli.runtimes.pool import CliModel
+from amp_cli.runtimes.prompt import Part
 
 _CONFINED = (
-    "approval_policy=never",
     # apply_patch cannot be turned off, and under `-s read-only` its errors confirm guesses at any
     # file's lines. This profile hides all but the empty folder; adding `-s` would override it.
     "default_permissions=amp-confined",
@@ -31,98 +33,119 @@ _CONFINED = (
     "features.hooks=false",
     "features.memories=false",
 )
-
-# "$name" in a prompt loads the skill of that name, and "[$any](path)" the one at that path.
-_MENTION = re.compile(r"\$([\w:-]+)", re.ASCII)
-_LINKED_MENTION = re.compile(r"(?<=\[[$@])(?=[^\]\[]*\]\s*\()")
-_MAX_NAMES_CHARS = 1000  # they go on the command line
-_JOINER = "\N{WORD JOINER}"
+_NOT_TOOLS = ("userMessage", "agentMessage", "reasoning")
+_TOKENS = ("inputTokens", "cachedInputTokens", "outputTokens")
 
 
-def compose(spec: RuntimeSpec, host: Host, turn: Turn) -> str:
-    """Run one turn and return its final message."""
-    with launch(spec, host, turn, "OPENAI_", "CODEX_API_KEY") as cli:
-        for server in cli.servers.values():
-            cli.env.update(server.env)
-        prompt, skills = _without_mentions(render(turn))
-        finished = cli.run(_arguments(cli, skills), prompt)
-    text = error = None
-    for event in events(finished.stdout):
-        match event:
-            case {"type": "item.completed", "item": {"type": "agent_message", "text": str(said)}}:
-                text = said
-            case {"type": "item.completed", "item": {"type": "mcp_tool_call"}}:
-                text = None  # what came before was a remark on the way, not the reply
-            case {"type": "turn.failed", "error": {"message": message}}:
-                error = message
-    if finished.status != 0 or error or text is None:
-        raise cli.failure(finished, error)
-    return text.replace(f"${_JOINER}", "$").replace(f"[@{_JOINER}", "[@")
+class Codex(AgentCli):
+    """A `codex app-server` process."""
 
+    provider = ("OPENAI_", "CODEX_API_KEY")
+    _thread: str | None = None
 
-def _without_mentions(prompt: str) -> tuple[str, list[str]]:
-    """Return the prompt, and the skills to turn off so that it loads none.
+    def start(self) -> None:
+        config = ["analytics.enabled=false", "approval_policy=never"]
+        config += _CONFINED if self.confined else ()
+        if key := self.env.get("CODEX_API_KEY"):
+            config.append("cli_auth_credentials_store=ephemeral")  # leaves the user's login alone
+        self.spawn("app-server", *(word for setting in config for word in ("-c", setting)))
+        self.request("initialize", clientInfo={"name": "amp", "version": __version__})
+        self.send({"jsonrpc": "2.0", "method": "initialized"})
+        if key:  # only `codex exec` reads the variable
+            self.request("account/login/start", type="apiKey", apiKey=key)
 
-    Codex has no switch for all skills. Turning off each name leaves code such as `$path` intact.
-    Links, and names past the limit, are broken with an invisible character instead.
-    """
-    names: set[str] = set()
-    room = _MAX_NAMES_CHARS
-
-    def handle(mention: re.Match[str]) -> str:
-        nonlocal room
-        name = mention[1]
-        if name not in names:
-            room -= len(name) + 10
-            if room < 0:
-                return f"${_JOINER}{name}"
-            names.update((name, name.strip(":"), name.partition(":")[0]))
-        return mention[0]
-
-    return _MENTION.sub(handle, _LINKED_MENTION.sub(_JOINER, prompt)), sorted(names - {""})
-
-
-def _arguments(cli: Launch, skills_off: list[str]) -> list[str]:
-    args = ["exec", "--json", "--skip-git-repo-check", "--ephemeral"]
-    config = ["analytics.enabled=false"]  # offline, sending them holds up the exit for 5 s
-    if skills_off:
-        entries = ",".join(_toml({"name": name, "enabled": False}) for name in skills_off)
-        config.append(f"skills.config=[{entries}]")
-    servers: dict[str, object] = {}
-    if cli.confined:
-        config += _CONFINED
+    def begin(self) -> None:
+        if self._thread:
+            self.request("thread/unsubscribe", threadId=self._thread)
         # The user's own servers can only be turned off one by one.
-        servers |= {name: {"enabled": False} for name in _configured_servers(cli)}
-    for name, server in cli.servers.items():
-        servers[name] = {
-            "command": server.command[0],
-            "args": list(server.command[1:]),
-            "env_vars": list(server.env),
-            "enabled": True,
-            "required": True,
-            "default_tools_approval_mode": "approve",
-        }
-    if servers:
-        config.append(f"mcp_servers={_toml(servers)}")
-    return [*args, *(word for setting in config for word in ("-c", setting)), "-"]
+        servers: Json = {name: {"enabled": False} for name in self._servers_to_turn_off()}
+        if self.port:
+            servers[SERVER] = {
+                "command": self.port.command[0],
+                "args": self.port.command[1:],
+                "env": self.port.env,
+                "enabled": True,
+                "required": True,
+                "default_tools_approval_mode": "approve",
+            }
+        self._thread = self.request(
+            "thread/start",
+            cwd=str(self.cwd),
+            ephemeral=True,
+            model=self.spec.model,
+            baseInstructions=SYSTEM_PROMPT if self.confined else None,
+            config={"mcp_servers": servers},
+        )["thread"]["id"]
+        self._tokens: Json = {}
+
+    def say(self, head: str, parts: Sequence[Part]) -> Reply:
+        # In a turn's input, "$name" loads the skill of that name. Added to the history, text is
+        # only text. So the input is the last part alone, which is amp's own words.
+        content = [_block(part) for part in (head, *parts[:-1]) if part]
+        item = {"type": "message", "role": "user", "content": content}
+        self.request("thread/inject_items", threadId=self._thread, items=[item])
+        before = self._tokens
+        self._said: list[str] = []
+        self._response_ended = False
+        self._outcome: Json | None = None
+        self.request(
+            "turn/start", threadId=self._thread, input=[{"type": "text", "text": parts[-1]}]
+        )
+        while (outcome := self._ended()) is None:
+            self.step()
+        if outcome["status"] != "completed":
+            raise self.failure((outcome.get("error") or {}).get("message") or outcome["status"])
+        used = (self._tokens[name] - before.get(name, 0) for name in _TOKENS if self._tokens)
+        return Reply("\n\n".join(self._said), usage=Usage(*used))
+
+    def _ended(self) -> Json | None:
+        return self._outcome
+
+    def notice(self, method: str, params: Json) -> None:
+        if params.get("threadId") != self._thread:
+            return
+        match method, params:
+            case "item/started", {"item": {"type": "agentMessage"}} if self._response_ended:
+                self._said, self._response_ended = [], False  # what came before led to a tool
+                self.show("")
+            case "item/started", {"item": {"type": kind}} if kind not in _NOT_TOOLS:
+                self._said = []
+                self.tool_called()
+            case "item/agentMessage/delta", {"delta": str(text)}:
+                self.show(self.draft + text)
+            case "item/completed", {"item": {"type": "agentMessage", "text": str(text)} as item}:
+                self._said += [text] if item.get("phase") != "commentary" else []
+            case "error", {"willRetry": True} if self._said:
+                # The retry is shown this piece as said, and may go on from it.
+                raise cut_short("the connection broke")
+            case "error", _:
+                self.show("")
+            case "thread/tokenUsage/updated", {"tokenUsage": {"total": total}}:
+                self._tokens, self._response_ended = total, True
+            case "turn/completed", {"turn": turn}:
+                self._outcome = turn
+
+    def _servers_to_turn_off(self) -> list[str]:
+        names: list[str] = []
+        folders = ("/etc/codex", self.env.get("CODEX_HOME") or Path.home() / ".codex")
+        for folder in folders if self.confined else ():
+            path = Path(folder, "config.toml")
+            try:
+                names += tomllib.loads(path.read_text(encoding="utf-8-sig")).get("mcp_servers", {})
+            except FileNotFoundError:
+                continue
+            except (OSError, ValueError) as error:
+                raise ConfigError(
+                    f"Cannot read {path} to turn off its MCP servers: {error}.",
+                    hint="Fix that file.",
+                ) from error
+        return names
 
 
-def _configured_servers(cli: Launch) -> list[str]:
-    names: list[str] = []
-    for folder in ("/etc/codex", cli.env.get("CODEX_HOME") or Path.home() / ".codex"):
-        path = Path(folder, "config.toml")
-        try:
-            names += tomllib.loads(path.read_text(encoding="utf-8-sig")).get("mcp_servers", {})
-        except FileNotFoundError:
-            continue
-        except (OSError, ValueError) as error:
-            raise ConfigError(
-                f"Cannot read {path} to turn off its MCP servers: {error}.", hint="Fix that file."
-            ) from error
-    return names
+def _block(part: Part) -> Json:
+    if isinstance(part, str):
+        return {"type": "input_text", "text": part}
+    return {"type": "input_image", "image_url": part.url()}
 
 
-def _toml(value: object) -> str:
-    if isinstance(value, Mapping):
-        return "{" + ",".join(f"{_toml(key)}={_toml(item)}" for key, item in value.items()) + "}"
-    return json.dumps(value, ensure_ascii=False)  # strings, lists and booleans are spelled alike
+connect = partial(CliModel, Codex)

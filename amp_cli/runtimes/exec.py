@@ -2,15 +2,21 @@
 
 import json
 import os
+from functools import partial
 from pathlib import Path
 
 from amp_cli.runtimes import process
-from amp_cli.runtimes.base import Host, RuntimeSpec, Turn
+from amp_cli.runtimes.base import Function, Host, RuntimeSpec, Turn
 from amp_cli.runtimes.environment import environment
 from amp_cli.runtimes.programs import command_line
 
 
-def compose(spec: RuntimeSpec, host: Host, turn: Turn) -> str:
+def connect(spec: RuntimeSpec, host: Host) -> Function:
+    """Open a session."""
+    return Function(partial(_compose, spec, host))
+
+
+def _compose(spec: RuntimeSpec, host: Host, turn: Turn) -> str:
     """Run the command and return what it printed."""
     args = command_line(spec.command or "", host.workdir)
     name = Path(args[0]).name

@@ -6,33 +6,25 @@ through (a search, a symlink, a shell), and none can know which files hold our s
 
 import json
 import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
-from itertools import islice
+from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta
 
 from amp_cli.errors import Refused
 from amp_cli.runtimes.base import Host
-from amp_cli.secrets import REMOVED, hide_keys, redact
-from amp_cli.tools import Result, Tool
+from amp_cli.secrets import REMOVED, Readable, hide_keys, remove_secrets
+from amp_cli.tools import Result, Tool, fitting, page
 
 MAX_FILE_BYTES = 4 * 1024 * 1024
-MAX_PAGE_CHARS = 30_000
 MAX_ENTRIES = 500
 MAX_MATCHES = 100
 MAX_MATCH_CHARS = 300
 
-# .git is here because its objects and config can hold whatever the others do.
-_PRIVATE = re.compile(
-    r"\.env.*|.*\.env|\.amp|\.amp-team|\.agent-mailer|\.git"
-    r"|\.(ssh|gnupg|aws|netrc|npmrc|pypirc|git-credentials|claude(\.json)?|codex|gemini)",
-    re.IGNORECASE | re.DOTALL,
-)
 _NOT_SEARCHED = {"node_modules", "__pycache__", ".venv"}
 
 Where = Annotated[str, Meta(description="Relative to your owner's folder, which is '.'.")]
@@ -44,17 +36,22 @@ class Files:
 
     root: Path  # resolved
     secrets: Sequence[str] = field(repr=False)
-    hidden: Sequence[Path] = ()  # resolved
+    others: Sequence[Path] = ()  # more folders to show, resolved
 
     @classmethod
     def of(cls, host: Host) -> "Files":
-        """Return the view of a host's workdir, which may be as wide as the home folder."""
-        root, home = host.workdir.resolve(), Path.home()
-        logins = [*home.glob(".*"), home / "Library", home / "AppData"]
-        if amp_home := os.environ.get("AMP_HOME"):
-            logins.append(Path(amp_home).expanduser())
-        places = (Path(os.path.realpath(path)) for path in logins)
-        return cls(root, list(host.secrets), [place for place in places if root in place.parents])
+        """Return the view of a host's workdir."""
+        return cls(
+            host.workdir.resolve(), list(host.secrets), [one.resolve() for one in host.readable]
+        )
+
+    @cached_property
+    def _views(self) -> list[Readable]:
+        return [Readable(folder) for folder in (self.root, *self.others)]
+
+    def shares(self, path: Path) -> bool:
+        """Say whether a path may be seen."""
+        return any(view.allows(path) for view in self._views)
 
     def call(self, name: str, arguments: Mapping[str, Any]) -> Result:
         """Run one of `TOOLS`, or raise Refused."""
@@ -77,23 +74,7 @@ class Files:
             folders[:] = sorted(
                 name for name in folders if name not in _NOT_SEARCHED and self.shares(here / name)
             )
-            for name in sorted(files):
-                path = here / name
-                # Its folder has passed, so only a file that is special in itself needs judging.
-                special = _PRIVATE.fullmatch(name) or path in self.hidden or path.is_symlink()
-                if not special or self.shares(path):
-                    yield path
-
-    def shares(self, path: Path) -> bool:
-        """Say whether both the path as written and the place it leads to may be seen."""
-        # The written path is judged first: on Windows, resolving \\host\share would connect to it.
-        for resolve in (os.path.abspath, os.path.realpath):
-            place = Path(resolve(path))
-            if not place.is_relative_to(self.root) or any(map(place.is_relative_to, self.hidden)):
-                return False
-            if any(_PRIVATE.fullmatch(part) for part in place.relative_to(self.root).parts):
-                return False
-        return True
+            yield from filter(self.shares, (here / name for name in sorted(files)))
 
     def text(self, path: Path) -> str:
         """Return a file's text, without secrets."""
@@ -110,10 +91,11 @@ class Files:
 
     def clean(self, text: str) -> str:
         """Remove secrets."""
-        return hide_keys(redact(text, self.secrets), REMOVED)  # other agents' keys too
+        return hide_keys(remove_secrets(text, self.secrets), REMOVED)  # other agents' keys too
 
 
 class _FileTool(Tool[Files], kw_only=True, forbid_unknown_fields=False):
+    changes: ClassVar = False
     path: Where = "."
 
 
@@ -124,9 +106,9 @@ class _List(_FileTool):
 
     def run(self, files: Files) -> Result:
         entries = sorted((files.root / self.path).iterdir())
-        shown = list(islice(filter(files.shares, entries), MAX_ENTRIES + 1))
-        names = [files.clean(path.name) + "/" * path.is_dir() for path in shown[:MAX_ENTRIES]]
-        return {"entries": names, "more": len(shown) > MAX_ENTRIES}
+        shown = filter(files.shares, entries)
+        names = (files.clean(path.name) + "/" * path.is_dir() for path in shown)
+        return fitting("entries", names, MAX_ENTRIES)
 
 
 class _Read(_FileTool, kw_only=True):
@@ -138,9 +120,7 @@ class _Read(_FileTool, kw_only=True):
     offset: int = 0
 
     def run(self, files: Files) -> Result:
-        text, start = files.text(files.root / self.path), max(self.offset, 0)
-        end = start + MAX_PAGE_CHARS
-        return {"text": text[start:end], "next_offset": end if end < len(text) else None}
+        return page(files.text(files.root / self.path), self.offset)
 
 
 class _Search(_FileTool, kw_only=True):
@@ -151,8 +131,7 @@ class _Search(_FileTool, kw_only=True):
     name: Annotated[str, Meta(description="A file name pattern, such as *.py.")] = "*"
 
     def run(self, files: Files) -> Result:
-        found = list(islice(self._matches(files), MAX_MATCHES + 1))
-        return {"matches": found[:MAX_MATCHES], "more": len(found) > MAX_MATCHES}
+        return fitting("matches", self._matches(files), MAX_MATCHES)
 
     def _matches(self, files: Files) -> Iterator[Result]:
         wanted, start = self.text.casefold(), files.root / self.path
@@ -164,7 +143,8 @@ class _Search(_FileTool, kw_only=True):
                 continue
             if wanted not in text.casefold():
                 continue
-            name = files.clean(path.relative_to(files.root).as_posix())
+            inside = path.is_relative_to(files.root)
+            name = files.clean((path.relative_to(files.root) if inside else path).as_posix())
             for number, line in enumerate(text.split("\n"), 1):
                 if wanted in line.casefold():
                     yield {"path": name, "line": number, "text": line.rstrip()[:MAX_MATCH_CHARS]}

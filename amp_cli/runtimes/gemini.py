@@ -1,115 +1,107 @@
-"""`gemini`: Gemini CLI, driven over the Agent Client Protocol (ACP).
-
-Its plain headless mode attaches any "@path" in the prompt, with no switch to stop that, and takes
-MCP servers only from settings files. Over ACP, text is only text and a server is an argument.
-"""
+"""`gemini`: Gemini CLI, over ACP."""
 
 import json
-from typing import Any
+import re
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
 
-from amp_cli.runtimes.agent_cli import Launch, events, launch
-from amp_cli.runtimes.base import Host, RuntimeSpec, Turn
-from amp_cli.runtimes.prompt import render
+from amp_cli.atomic import write_file
+from amp_cli.errors import RuntimeFailed
+from amp_cli.protocol.usage import Usage
+from amp_cli.runtimes.acp import AcpCli
+from amp_cli.runtimes.agent_cli import SERVER, SYSTEM_PROMPT
+from amp_cli.runtimes.answer import cut_short
+from amp_cli.runtimes.base import Reply
+from amp_cli.runtimes.pool import CliModel
+from amp_cli.runtimes.prompt import Part
 
 _RULE = '[[rule]]\ntoolName = "{}"\ndecision = "{}"\npriority = {}\n'
 
+# The ways to log in that a variable chooses. Over ACP, Gemini does not look at these.
+_LOGINS = {
+    "GOOGLE_GENAI_USE_GCA": "oauth-personal",
+    "GOOGLE_GENAI_USE_VERTEXAI": "vertex-ai",
+    "GEMINI_CLI_USE_COMPUTE_ADC": "compute-default-credentials",
+    "CLOUD_SHELL": "compute-default-credentials",
+}
+_GOOGLE_LOGINS = ("oauth-personal", "compute-default-credentials")
+_SELECTED = re.compile(rb'^(?!\s*//).*"selectedType"\s*:\s*"([\w-]+)"', re.M)  # JSON with comments
 
-def compose(spec: RuntimeSpec, host: Host, turn: Turn) -> str:
-    """Run one turn and return its final message."""
-    with launch(spec, host, turn, "GEMINI_API_KEY", "GOOGLE_") as cli:
+
+class Gemini(AcpCli):
+    """A `gemini --acp` process."""
+
+    provider = ("GEMINI_API_KEY", "GOOGLE_")
+
+    def start(self) -> None:
         # Otherwise it starts itself a second time, only to have a larger heap.
-        cli.env.setdefault("GEMINI_CLI_NO_RELAUNCH", "true")
-        session = _Dialogue(cli, render(turn))
-        opening = _request("initialize", protocolVersion=1, clientCapabilities={})
-        finished = cli.run(_arguments(cli), opening, session.answer)
-    if not session.complete:
-        raise cli.failure(finished, session.error)
-    return "".join(session.chunks)
+        self.env.setdefault("GEMINI_CLI_NO_RELAUNCH", "true")
+        args, saved = ["--acp", "--skip-trust"], self._login_in_settings()
+        login = next((way for name, way in _LOGINS.items() if self.env.get(name) == "true"), None)
+        # ACP reports a reply that was cut short as finished. Only this record tells them apart,
+        # but with a Google login it would also turn off the account's admin controls.
+        self._responses = Path(self.file("responses.jsonl", ""))
+        if (saved or login) not in _GOOGLE_LOGINS:
+            args += ["--record-responses", str(self._responses)]
+        if self.confined:
+            self.env["GEMINI_SYSTEM_MD"] = self.file("system.md", SYSTEM_PROMPT)
+            rules = [_RULE.format("*", "deny", 900)]
+            # By full name: over ACP, a rule that names a server matches nothing.
+            for tool in self.port.tools if self.port else ():
+                rules.append(_RULE.format(f"mcp_{SERVER}_{tool.name}", "allow", 910))
+            args += ["--policy", self.file("policy.toml", "\n".join(rules)), "--extensions", "none"]
+            args += ["--allowed-mcp-server-names", SERVER if self.port else "none"]
+        if login and not saved and self.confined:
+            # `authenticate` would also save the choice in the user's settings.
+            self.cwd = self.own_folder(f"gemini-{login}")
+            (self.cwd / ".gemini").mkdir(exist_ok=True)
+            settings = json.dumps({"security": {"auth": {"selectedType": login}}})
+            write_file(self.cwd / ".gemini" / "settings.json", settings.encode())
+        self.spawn(*args, *(["--model", self.spec.model] if self.spec.model else []))
+        self.greet()
+        if login and not saved and not self.confined:
+            self.request("authenticate", methodId=login)
 
+    def begin(self) -> None:
+        self.new_session(with_tools=True)
 
-def _arguments(cli: Launch) -> list[str]:
-    args = ["--acp", "--skip-trust"]
-    if cli.confined:
-        rules = [_RULE.format("*", "deny", 900)]
-        # By full name: over ACP, a rule that names a server matches nothing.
-        rules += (
-            _RULE.format(f"mcp_{name}_{tool.name}", "allow", 910)
-            for name, server in cli.servers.items()
-            for tool in server.tools
+    def say(self, head: str, parts: Sequence[Part]) -> Reply:
+        used = self.prompt(head, parts).get("usage") or {}
+        if (reason := self._finish_reason()) != "STOP":
+            raise cut_short(reason)
+        output = used.get("outputTokens")
+        usage = Usage(
+            used.get("inputTokens"),
+            used.get("cachedReadTokens", 0) if used else None,
+            output and output + used.get("thoughtTokens", 0),
         )
-        args += ["--policy", cli.file("policy.toml", "\n".join(rules)), "--extensions", "none"]
-        args += ["--allowed-mcp-server-names", ",".join(cli.servers) or "none"]
-    return args
+        return Reply(self.draft, usage=usage)
+
+    def _finish_reason(self) -> str:
+        """Return why the model ended its last streamed response, and empty the record."""
+        reason = "STOP"
+        try:
+            with self._responses.open("r+b") as record:
+                for line in record:
+                    entry = json.loads(line)
+                    for chunk in entry["response"] if entry["method"].endswith("Stream") else ():
+                        for candidate in chunk.get("candidates") or ():
+                            reason = candidate.get("finishReason") or reason
+                record.truncate(0)
+        except (OSError, ValueError, LookupError) as error:
+            raise RuntimeFailed(
+                f"Cannot tell whether gemini's reply is whole: {error}.",
+                hint="Nothing was sent. Check that the temporary folder has room.",
+            ) from error
+        return reason
+
+    def _login_in_settings(self) -> str | None:
+        for folder in (self.cwd, self.env.get("GEMINI_CLI_HOME") or Path.home()):
+            path = Path(folder, ".gemini", "settings.json")
+            if path.is_file() and (found := _SELECTED.search(path.read_bytes())):
+                return found[1].decode()
+        return None
 
 
-class _Dialogue:
-    """Our side of the dialogue: initialize, open a session, prompt, and gather the reply."""
-
-    def __init__(self, cli: Launch, prompt: str) -> None:
-        self._cli = cli
-        self._prompt = prompt
-        self.chunks: list[str] = []
-        self.complete = False
-        self.error: object = None
-
-    def answer(self, line: bytes) -> str | None:
-        match next(events(line), None):
-            case {"method": "session/update", "params": {"update": update}}:
-                self._note(update)
-            case {"method": "session/request_permission", "id": asked, "params": params}:
-                return _message(id=asked, result={"outcome": self._permission(params)})
-            case {"method": _, "id": asked}:
-                return _message(id=asked, error={"code": -32601, "message": "Method not found"})
-            case {"error": {"message": message}}:
-                self.error = message
-                return None
-            case {"id": "initialize"}:
-                return _request("session/new", cwd=str(self._cli.cwd), mcpServers=self._servers())
-            case {"id": "session/new", "result": {"sessionId": session}}:
-                prompt = [{"type": "text", "text": self._prompt}]
-                return _request("session/prompt", sessionId=session, prompt=prompt)
-            case {"id": "session/prompt", "result": {"stopReason": reason}}:
-                self.complete = reason == "end_turn"
-                self.error = f"it stopped early ({reason})"
-                return None
-        return ""
-
-    def _permission(self, request: dict[str, Any]) -> dict[str, str]:
-        """Allow our own tools. Under `full` a --policy for that would displace the user's."""
-        match request.get("toolCall"):
-            case {"_meta": {"gemini-cli": {"mcp": {"server_name": str(server)}}}}:
-                ours = server in self._cli.servers
-            case _:
-                ours = False
-        for option in request.get("options", ()):
-            if option["kind"] == ("allow_once" if ours else "reject_once"):
-                return {"outcome": "selected", "optionId": option["optionId"]}
-        return {"outcome": "cancelled"}
-
-    def _note(self, update: object) -> None:
-        match update:
-            case {"sessionUpdate": "tool_call" | "tool_call_update"}:
-                self.chunks.clear()  # what came before was a remark on the way, not the reply
-            case {"sessionUpdate": "agent_thought_chunk", "_meta": {"retry": True}}:
-                self.chunks.clear()
-            case {"sessionUpdate": "agent_message_chunk", "content": {"text": str(text)}}:
-                self.chunks.append(text)
-
-    def _servers(self) -> list[dict[str, Any]]:
-        return [
-            {
-                "name": name,
-                "command": server.command[0],
-                "args": server.command[1:],
-                "env": [{"name": key, "value": value} for key, value in server.env.items()],
-            }
-            for name, server in self._cli.servers.items()
-        ]
-
-
-def _request(method: str, **params: object) -> str:
-    return _message(id=method, method=method, params=params)
-
-
-def _message(**fields: object) -> str:
-    return json.dumps({"jsonrpc": "2.0", **fields}) + "\n"
+connect = partial(CliModel, Gemini)

@@ -1,41 +1,39 @@
 """What stands around every runtime: no secret goes in, and no empty output comes out."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from amp_cli.errors import Interrupted, RuntimeFailed
 from amp_cli.protocol.transcript import Message
-from amp_cli.runtimes.base import Host, Reply, Turn
+from amp_cli.runtimes.base import Function, Host, Reply, Runtime, Turn
 from amp_cli.secrets import redact
 
 DONE = "[[done]]"
 
 
 @dataclass
-class Guarded:
-    """A `Runtime` made of a function that composes text."""
+class Guarded(Runtime):
+    """The runtime that callers get."""
 
-    compose: Callable[[Turn], str | Reply]
+    runtime: Runtime
     host: Host
     name: str
     # The last transcript and its cleaned copy, so that a long chat is not searched anew each turn.
     _known: tuple[list[Message], list[Message]] = field(default=([], []), repr=False)
 
     def reply(self, turn: Turn) -> Reply:
-        """Compose one reply."""
         check_stop(self.host)
-        output = self.compose(self._without_secrets(turn))
-        name = redact(self.name, self.host.secrets)
-        if isinstance(output, Reply):
-            if output.done:
-                return Reply(parse_reply(output.body.rstrip() or DONE, name).body, done=True)
-            output = output.body
-        if not isinstance(output, str):
-            raise RuntimeFailed(
-                f"{name} returned {type(output).__name__}.", hint="Return a str or a Reply."
-            )
-        return parse_reply(output, name)
+        output = self.runtime.reply(self._without_secrets(turn))
+        text = (output.body.rstrip() or DONE) if output.done else output.body
+        reply = parse_reply(text, redact(self.name, self.host.secrets))
+        return replace(output, body=reply.body, done=output.done or reply.done)
+
+    def prepare(self, turn: Turn) -> None:
+        if not isinstance(self.runtime, Function):
+            self.runtime.prepare(self._without_secrets(turn))
+
+    def close(self) -> None:
+        self.runtime.close()
 
     def _without_secrets(self, turn: Turn) -> Turn:
         clean = partial(redact, secrets=self.host.secrets)
@@ -43,7 +41,7 @@ class Guarded:
         if messages[: len(seen)] != seen:
             cleaned = []
         new = messages[len(cleaned) :]
-        cleaned = cleaned + [Message(m.seq, clean(m.author), m.mine, clean(m.body)) for m in new]
+        cleaned = cleaned + [replace(m, author=clean(m.author), body=clean(m.body)) for m in new]
         self._known = messages, cleaned
         return replace(
             turn,
@@ -51,6 +49,7 @@ class Guarded:
             me=clean(turn.me),
             peer=turn.peer and clean(turn.peer),
             messages=list(cleaned),
+            images=[replace(image, name=clean(image.name)) for image in turn.images],
             notes=[clean(note) for note in turn.notes],
             instructions=clean(turn.instructions),
             context={clean(name): clean(text) for name, text in turn.context.items()},

@@ -1,10 +1,17 @@
 """`human`: the person at the terminal writes each message."""
 
+from functools import partial
+
 from amp_cli.errors import ConfigError
-from amp_cli.runtimes.base import Host, RuntimeSpec, Turn
+from amp_cli.runtimes.base import Function, Host, RuntimeSpec, Turn
 
 
-def compose(spec: RuntimeSpec, host: Host, turn: Turn) -> str:
+def connect(spec: RuntimeSpec, host: Host) -> Function:
+    """Open a session."""
+    return Function(partial(_compose, spec, host))
+
+
+def _compose(spec: RuntimeSpec, host: Host, turn: Turn) -> str:
     """Ask for one message. The host has already shown the conversation."""
     if host.ask is None:
         raise ConfigError(

@@ -1,26 +1,21 @@
 """`openai`: any endpoint that speaks the Chat Completions API, such as Ollama or llama.cpp."""
 
 import json
-import re
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
 
 import msgspec
 
-from amp_cli.errors import AmpError, ConfigError, Refused, RuntimeFailed, UsageError
-from amp_cli.runtimes import files
-from amp_cli.runtimes.base import Host, RuntimeSpec, Turn
-from amp_cli.runtimes.completions import Endpoint, Function, check_settings
+from amp_cli.errors import AmpError, ConfigError, RuntimeFailed, UsageError
+from amp_cli.protocol.usage import Usage
+from amp_cli.runtimes.answer import check_read_whole, prompt_cut
+from amp_cli.runtimes.base import Reply, RuntimeSpec, Turn
+from amp_cli.runtimes.completions import CalledFunction, Endpoint, Json, check_settings
 from amp_cli.runtimes.guard import check_stop
-from amp_cli.runtimes.prompt import render
-from amp_cli.secrets import redact
-from amp_cli.tools import ToolSpec
+from amp_cli.runtimes.model import Model
+from amp_cli.runtimes.prompt import Part, Prompt
+from amp_cli.tools import Toolbox, ToolSpec
 
 MAX_TOOL_ROUNDS = 25
-
-_THINKING = re.compile(r"\A\s*<think>.*?(</think>|\Z)", re.DOTALL)
-
-_Call = Callable[[str, Mapping[str, Any]], Mapping[str, Any]]
 
 
 def check(spec: RuntimeSpec, settings: Mapping[str, str]) -> None:
@@ -40,51 +35,74 @@ def check(spec: RuntimeSpec, settings: Mapping[str, str]) -> None:
     check_settings(settings)
 
 
-def compose(spec: RuntimeSpec, host: Host, turn: Turn) -> str:
-    """Ask the model, running the tools it calls, until it answers in words."""
-    tools = _tools(spec, host, turn)
-    messages: list[dict[str, Any]] = [{"role": "user", "content": render(turn)}]
-    request: dict[str, Any] = {"model": spec.model, "messages": messages}
-    if tools:
-        request["tools"] = [
-            {"type": "function", "function": msgspec.to_builtins(tool)}
-            for tool, _ in tools.values()
-        ]
-    with Endpoint(spec, host) as endpoint:
-        for _ in range(MAX_TOOL_ROUNDS + 1):
-            raw, message = endpoint.complete(request)
-            if not message.tool_calls:
-                # Local reasoning models may think aloud first, about their private notes too.
-                return _THINKING.sub("", message.content or "")
-            messages.append(raw)
-            for call in message.tool_calls:
-                check_stop(host)
-                result = redact(_run_tool(tools, call.function), host.secrets)
-                messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
-    raise RuntimeFailed(
-        f"{spec.model} was still calling tools after {MAX_TOOL_ROUNDS} rounds.",
-        hint="Nothing was sent. Ask for less at once, or use a stronger model.",
-    )
+class OpenAI(Model):
+    """A session with an endpoint."""
+
+    def ask(self, turn: Turn, prompt: Prompt, toolbox: Toolbox) -> Reply:
+        content = [*map(_block, (prompt.head, *prompt.parts))] if prompt.images else prompt.text
+        messages: list[Json] = [{"role": "user", "content": content}]
+        request: Json = {"model": self.spec.model, "messages": messages}
+        if toolbox.tools:
+            request["tools"] = [_offer(tool) for tool in toolbox.tools]
+        usage = Usage()
+        with Endpoint(self.spec, self.host) as endpoint:
+            for _ in range(MAX_TOOL_ROUNDS + 1):
+                completion = endpoint.complete(request)
+                usage += completion.usage
+                check_read_whole(prompt, completion.usage.input_tokens)
+                _check_at_the_limit(endpoint, request, completion.usage.input_tokens)
+                if not completion.calls:
+                    return Reply(completion.text, usage=usage)
+                messages.append(completion.message)
+                for call in completion.calls:
+                    check_stop(self.host)
+                    result = _run_tool(toolbox, call.function)
+                    messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
+        raise RuntimeFailed(
+            f"{self.spec.model} was still calling tools after {MAX_TOOL_ROUNDS} rounds.",
+            hint="Nothing was sent. Ask for less at once, or use a stronger model.",
+        )
 
 
-def _tools(spec: RuntimeSpec, host: Host, turn: Turn) -> dict[str, tuple[ToolSpec, _Call]]:
-    tools: dict[str, tuple[ToolSpec, _Call]] = {}
-    if spec.tools == "read":
-        view = files.Files.of(host)
-        tools |= {tool.name: (tool, view.call) for tool in files.TOOLS}
-    if turn.toolbox:
-        tools |= {tool.name: (tool, turn.toolbox.call) for tool in turn.toolbox.tools}
-    return tools
+connect = OpenAI
 
 
-def _run_tool(tools: Mapping[str, tuple[ToolSpec, _Call]], function: Function) -> str:
+def _check_at_the_limit(endpoint: Endpoint, request: Json, input_tokens: int | None) -> None:
+    """Refuse a prompt that only just overflowed, which its length alone cannot show.
+
+    A cut prompt fills the context exactly, and contexts have round sizes. So when the count is
+    round, ask again with more words. If the count does not grow, the server is cutting.
+    """
+    if not input_tokens or not ((input_tokens + 1) % 2048 < 2 or input_tokens % 4000 == 0):
+        return
+    *earlier, last = request["messages"]
+    padding = " a" * 50
+    more = padding if isinstance(last["content"], str) else [_block(padding)]
+    messages = [*earlier, last | {"content": last["content"] + more}]
+    counted = endpoint.count_tokens(request | {"messages": messages})
+    if counted is not None and counted <= input_tokens:
+        raise prompt_cut(input_tokens)
+
+
+def _block(part: Part) -> Json:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    return {"type": "image_url", "image_url": {"url": part.url()}}
+
+
+def _offer(tool: ToolSpec) -> Json:
+    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    return {"type": "function", "function": function}
+
+
+def _run_tool(toolbox: Toolbox, function: CalledFunction) -> str:
     """Return a call's result as JSON. A mistake goes back to the model, which can mend it."""
     try:
-        if function.name not in tools:
-            raise Refused(f"There is no tool {function.name!r}.")
-        arguments = msgspec.json.decode(function.arguments or "{}", type=dict[str, Any])
-        result = tools[function.name][1](function.name, arguments)
-    except msgspec.DecodeError as error:
+        given = function.arguments
+        if isinstance(given, str):
+            given = msgspec.json.decode(given.strip() or "{}")
+        result = toolbox.call(function.name, msgspec.convert(given or {}, Json))
+    except (msgspec.DecodeError, UnicodeError) as error:
         result = {"error": f"The arguments are not a JSON object: {error}."}
     except AmpError as error:
         result = {"error": f"{error.message} {error.hint}".strip()}

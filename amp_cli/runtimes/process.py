@@ -1,12 +1,10 @@
-"""Running a runtime's process once: text in on stdin, bytes out, nothing left running.
+"""A runtime's process: starting it, waiting for it, and leaving nothing running.
 
 Threads move the bytes and wait for the exit, since Windows cannot select on pipes. The caller
 wakes the moment the process ends; only a stop request is noticed by looking.
 """
 
-import io
-import os
-import signal
+import json
 import subprocess
 import sys
 import time
@@ -14,10 +12,11 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from threading import Event, Thread
+from threading import Event, Lock, Thread
 from typing import IO
 
 from amp_cli.errors import RuntimeFailed
+from amp_cli.runtimes import lifeline
 from amp_cli.runtimes.base import Host
 from amp_cli.runtimes.guard import check_stop
 from amp_cli.secrets import redact
@@ -25,10 +24,9 @@ from amp_cli.secrets import redact
 MAX_OUTPUT_BYTES = 16 * 1024 * 1024
 MAX_QUOTED_CHARS = 600
 STOP_CHECK_SECONDS = 0.05
-_DRAIN_SECONDS = 0.5
+DRAIN_SECONDS = 0.5  # a child left in the background may hold the pipes open for ever
 
-# Takes a line of output. Returns what to write back, or None when the process is needed no more.
-Answer = Callable[[bytes], str | None]
+Process = subprocess.Popen[bytes]
 
 
 @dataclass(frozen=True)
@@ -40,22 +38,50 @@ class Finished:
     stderr: str
 
 
-def run(
-    name: str,
-    args: Sequence[str],
-    stdin: str,
-    *,
-    host: Host,
-    env: Mapping[str, str],
-    timeout_seconds: float,
-    cwd: Path | None = None,
-    answer: Answer | None = None,
-) -> Finished:
-    """Run `args` to its end. A timeout, a flood or an interruption stops its children too.
+class _Lifeline:
+    """Our end of the pipe to `lifeline.py`, which is started with the first runtime."""
 
-    With `answer`, stdin stays open for a dialogue after the first text.
-    """
-    cwd = (cwd or host.workdir).absolute()
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._watcher: Process | None = None
+        self._in_use: dict[int, str] = {}
+
+    def hold(self, pid: int, folder: str) -> None:
+        with self._lock:
+            self._in_use[pid] = folder
+            if self._watcher is None or self._watcher.poll() is not None:
+                self._watcher = subprocess.Popen(
+                    [sys.executable, "-P", lifeline.__file__],
+                    bufsize=0,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    cwd=Path(sys.executable).anchor,
+                    start_new_session=True,
+                )
+            self._tell()
+
+    def release(self, pid: int) -> None:
+        with self._lock:
+            self._in_use.pop(pid, None)
+            self._tell()
+
+    def _tell(self) -> None:
+        if self._watcher and self._watcher.stdin:
+            write(self._watcher.stdin, json.dumps(list(self._in_use.items())) + "\n")
+
+
+_LIFELINE = _Lifeline()
+
+
+def start(
+    name: str, args: Sequence[str], cwd: Path, env: Mapping[str, str], scratch: str = ""
+) -> Process:
+    """Start a process. Should amp die first, it is killed and its `scratch` folder deleted."""
+    process, cwd = None, cwd.absolute()
+    env = {**env, "PWD": str(cwd)}  # some programs believe PWD over the real folder
+    if sys.platform == "win32":
+        env["NoDefaultCurrentDirectoryInExePath"] = "1"  # or a .cmd shim runs the folder's `node`
     try:
         process = subprocess.Popen(
             args,
@@ -64,38 +90,59 @@ def run(
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             cwd=cwd,
-            env={**env, "PWD": str(cwd)},  # some programs believe PWD over the real folder
+            env=env,
             start_new_session=True,
         )
+        _LIFELINE.hold(process.pid, scratch)
     except OSError as error:
+        if process:
+            stop(process)
         raise RuntimeFailed(
             f"Cannot start {name}: {error.strerror}.",
             hint="Check that it runs by hand. A script needs a #! line or its interpreter's name.",
         ) from error
+    return process
 
+
+def stop(process: Process) -> None:
+    """Kill a process and its children."""
+    lifeline.kill_tree(process.pid, running=process.returncode is None)
+    process.wait()
+    _LIFELINE.release(process.pid)
+
+
+def run(
+    name: str,
+    args: Sequence[str],
+    stdin: str,
+    *,
+    host: Host,
+    env: Mapping[str, str],
+    timeout_seconds: float,
+) -> Finished:
+    """Run `args` to its end. A timeout, a flood or an interruption stops its children too."""
+    process = start(name, args, host.workdir, env)
     stdout, stderr, ended = bytearray(), bytearray(), Event()
     try:
-        readers = [_start(_collect, process.stderr, stderr, ended)]
-        if answer:
-            readers.append(_start(_converse, process, stdin, answer, stdout, ended))
-        else:
-            readers.append(_start(_collect, process.stdout, stdout, ended))
-            _start(_feed, process.stdin, stdin)
-        _start(_await_exit, process, ended)
+        readers = [
+            in_thread(_collect, process.stderr, stderr, ended),
+            in_thread(_collect, process.stdout, stdout, ended),
+        ]
+        in_thread(_feed, process.stdin, stdin)
+        in_thread(_await_exit, process, ended)
         in_time = wait(ended, host, timeout_seconds)
         if process.returncode is not None:
-            # A child that it left in the background may hold the pipes open for ever.
-            deadline = time.monotonic() + _DRAIN_SECONDS
+            deadline = time.monotonic() + DRAIN_SECONDS
             for reader in readers:
                 reader.join(deadline - time.monotonic())
     finally:
-        _kill_tree(process)
+        stop(process)
 
     errors = stderr.decode(errors="replace")
     if not in_time:
         raise failure(f"{name} gave no reply in {timeout_seconds:g} s", errors, host)
     if max(len(stdout), len(stderr)) > MAX_OUTPUT_BYTES:
-        raise failure(f"{name} printed over {MAX_OUTPUT_BYTES >> 20} MiB and was stopped", "", host)
+        raise flooded(name, host)
     return Finished(process.returncode, bytes(stdout), errors)
 
 
@@ -107,6 +154,11 @@ def wait(event: Event, host: Host, timeout_seconds: float) -> bool:
         if time.monotonic() >= deadline:
             return False
     return True
+
+
+def flooded(name: str, host: Host) -> RuntimeFailed:
+    """Make the error for a runtime that would not stop talking."""
+    return failure(f"{name} printed over {MAX_OUTPUT_BYTES >> 20} MiB and was stopped", "", host)
 
 
 def failure(what: str, detail: str, host: Host, hint: str | None = None) -> RuntimeFailed:
@@ -122,13 +174,15 @@ def failure(what: str, detail: str, host: Host, hint: str | None = None) -> Runt
     )
 
 
-def _start(target: Callable[..., None], *args: object) -> Thread:
+def in_thread(target: Callable[..., object], *args: object) -> Thread:
+    """Run `target` in a thread that does not hold up amp's exit."""
     thread = Thread(target=target, args=args, daemon=True)
     thread.start()
     return thread
 
 
-def _write(pipe: IO[bytes], text: str) -> None:
+def write(pipe: IO[bytes], text: str) -> None:
+    """Write all of `text` to an unbuffered pipe."""
     with suppress(OSError):  # a program need not read its input
         rest = memoryview(text.encode(errors="replace"))
         while rest:
@@ -137,48 +191,18 @@ def _write(pipe: IO[bytes], text: str) -> None:
 
 def _feed(pipe: IO[bytes], text: str) -> None:
     with pipe:
-        _write(pipe, text)
+        write(pipe, text)
 
 
-def _converse(
-    process: subprocess.Popen[bytes], text: str, answer: Answer, into: bytearray, ended: Event
-) -> None:
-    assert process.stdin and isinstance(process.stdout, io.RawIOBase)
-    with process.stdin as stdin, io.BufferedReader(process.stdout) as stdout:
-        _write(stdin, text)
-        while line := stdout.readline(MAX_OUTPUT_BYTES + 1):
-            into += line
-            if len(into) > MAX_OUTPUT_BYTES or (response := answer(line)) is None:
-                ended.set()
-                return
-            _write(stdin, response)
-
-
-def _collect(pipe: IO[bytes], into: bytearray, flooded: Event) -> None:
+def _collect(pipe: IO[bytes], into: bytearray, full: Event) -> None:
     with pipe:
         while chunk := pipe.read(65536):
             into += chunk
             if len(into) > MAX_OUTPUT_BYTES:
-                flooded.set()
+                full.set()
                 return
 
 
-def _await_exit(process: subprocess.Popen[bytes], ended: Event) -> None:
+def _await_exit(process: Process, ended: Event) -> None:
     process.wait()
     ended.set()
-
-
-def _kill_tree(process: subprocess.Popen[bytes]) -> None:
-    if process.returncode is None:
-        import psutil
-
-        # Agent CLIs start their tools in sessions of their own, which the group does not cover.
-        with suppress(psutil.Error):
-            for child in psutil.Process(process.pid).children(recursive=True):
-                with suppress(psutil.Error):
-                    child.kill()
-        process.kill()
-    if sys.platform != "win32":
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-    process.wait()

@@ -2,10 +2,10 @@
 
 import os
 import shlex
-import shutil
 from pathlib import Path
 
 from amp_cli.errors import ConfigError
+from amp_cli.which import which
 
 
 def split(command: str, *, windows: bool = os.name == "nt") -> list[str]:
@@ -34,8 +34,8 @@ def command_line(command: str, workdir: Path) -> list[str]:
 def find_program(name: str, workdir: Path) -> str:
     """Return the full path of a program: a bare name is on PATH, a path starts at the workdir."""
     local = workdir.absolute() / os.path.expanduser(name)  # noqa: PTH111 (Path's can raise)
-    if found := shutil.which(name if Path(name).name == name else local):
-        return str(Path(found).absolute())
+    if found := which(name if Path(name).name == name else str(local)):
+        return found
     if os.path.isfile(local):  # noqa: PTH113 (Path's can raise)
         raise ConfigError(
             f"{name} is a file, but not a program that can be run by that name.",

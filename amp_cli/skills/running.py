@@ -1,5 +1,7 @@
 """Running a skill: one turn of a runtime, with the skill as its instructions."""
 
+from contextlib import closing
+
 from amp_cli.errors import UsageError
 from amp_cli.runtimes import Host, RuntimeSpec, Turn, load
 from amp_cli.skills.reading import Skill
@@ -20,9 +22,9 @@ def run_skill(skill: Skill, request: str, workdir: Workdir, spec: RuntimeSpec) -
         "nobody will reply to it."
     )
     if spec.tools != "none":
-        folder = skill.path.parent
-        if folder.is_relative_to(workdir.path):
-            folder = folder.relative_to(workdir.path)
+        folder = skill.path.parent.resolve()
+        if folder.is_relative_to(workdir.path.resolve()):
+            folder = folder.relative_to(workdir.path.resolve())
         task += f" The skill's own files are in {folder.as_posix()}."
     body = skill.body.replace(PLACEHOLDER, request)
     turn = Turn(
@@ -32,5 +34,11 @@ def run_skill(skill: Skill, request: str, workdir: Workdir, spec: RuntimeSpec) -
         instructions="\n\n".join(filter(None, (workdir.profile, task, body))),
     )
     secrets = list(workdir.secrets.values())
-    host = Host(workdir=workdir.path, secrets=secrets, settings=workdir.settings)
-    return load(spec, host).reply(turn).body
+    host = Host(
+        workdir=workdir.path,
+        secrets=secrets,
+        settings=workdir.settings,
+        readable=[skill.path.parent],
+    )
+    with closing(load(spec, host)) as runtime:
+        return runtime.reply(turn).body

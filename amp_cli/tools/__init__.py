@@ -1,9 +1,10 @@
 """The one way to define a tool. A class gives its schema, its validation and its behaviour."""
 
 import inspect
+import json
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -14,6 +15,9 @@ from amp_cli.errors import AmpError, Refused
 Result = dict[str, Any]
 Setting = TypeVar("Setting")
 
+# Hosts cut or drop a longer result: Codex does above 10,000 bytes for a model it does not know.
+MAX_RESULT_BYTES = 9_000
+
 
 @dataclass(frozen=True, kw_only=True)
 class ToolSpec:
@@ -22,12 +26,14 @@ class ToolSpec:
     name: str
     description: str
     parameters: Mapping[str, Any]  # a JSON Schema
+    read_only: bool = False
 
 
 class Tool(msgspec.Struct, Generic[Setting], kw_only=True, forbid_unknown_fields=True):
     """A tool. Its fields are its arguments, and its docstring is what models are told."""
 
     tool: ClassVar[str]
+    changes: ClassVar[bool] = True  # False if it only looks
     error: ClassVar[type[AmpError]] = Refused  # what a mistaken call raises
 
     def run(self, setting: Setting, /) -> Result:
@@ -68,7 +74,71 @@ class Tool(msgspec.Struct, Generic[Setting], kw_only=True, forbid_unknown_fields
         for name in hidden:
             del schema["properties"][name]
         text = " ".join(inspect.cleandoc(cls.__doc__ or "").split())
-        return ToolSpec(name=cls.tool, description=text, parameters=schema)
+        return ToolSpec(
+            name=cls.tool, description=text, parameters=schema, read_only=not cls.changes
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Toolbox:
+    """Tools for one turn. They run in amp's own process, whichever runtime calls them."""
+
+    tools: Sequence[ToolSpec]
+    call: Callable[[str, Mapping[str, Any]], Mapping[str, Any]]  # may raise AmpError
+    env: Mapping[str, str] = field(default_factory=dict)  # how an --exec program reaches them
+    mcp_command: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, setting: Setting, *tools: type[Tool[Setting]]) -> "Toolbox":
+        """Return a box of `tools` that run in `setting`."""
+        named = {tool.tool: tool for tool in tools}
+        return cls(
+            tools=[tool.spec() for tool in tools],
+            call=lambda name, arguments: Tool.among(named, name).parse(arguments).run(setting),
+        )
+
+    @classmethod
+    def joined(cls, *boxes: "Toolbox | None") -> "Toolbox":
+        """Return one box with the tools of all."""
+        given = [box for box in boxes if box]
+        owners = {tool.name: box for box in given for tool in box.tools}
+
+        def call(name: str, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+            if name not in owners:
+                raise Refused(f"There is no tool {name[:40]!r}.")
+            return owners[name].call(name, arguments)
+
+        return cls(
+            tools=[tool for box in given for tool in box.tools],
+            call=call,
+            env={name: value for box in given for name, value in box.env.items()},
+        )
+
+
+def page(text: str, offset: int) -> Result:
+    """Return as much of `text`, from `offset` on, as every host passes whole to its model."""
+    start = max(offset, 0)
+    part = text[start : start + MAX_RESULT_BYTES]
+    while (size := _size(part)) > MAX_RESULT_BYTES:
+        part = part[: len(part) * MAX_RESULT_BYTES // size]
+    end = start + len(part)
+    return {"text": part, "next_offset": end if end < len(text) else None}
+
+
+def fitting(name: str, items: Iterable[object], limit: int) -> Result:
+    """Return the first `limit` items, or as many as fit in a result, and whether there are more."""
+    kept: list[object] = []
+    room = MAX_RESULT_BYTES
+    for item in items:
+        room -= _size(item) + 2
+        if room < 0 or len(kept) == limit:
+            return {name: kept, "more": True}
+        kept.append(item)
+    return {name: kept, "more": False}
+
+
+def _size(value: object) -> int:
+    return len(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
 
 
 def _plain(schema: dict[str, Any], parts: dict[str, Any]) -> dict[str, Any]:

@@ -4,8 +4,10 @@ import json
 import sys
 import traceback
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import count
 from threading import Event
-from typing import Any
+from typing import IO, Any
 
 import anyio
 from mcp import types
@@ -18,14 +20,31 @@ from amp_cli.errors import AmpError
 from amp_cli.secrets import hide_tokens
 from amp_cli.tools import ToolSpec
 
+PROGRESS_SECONDS = 10
+
 Handler = Callable[[str, Mapping[str, Any], Event], Mapping[str, Any]]
 """Runs the named tool in a worker thread. The event is set when the host cancels the call."""
 
 
-def serve(name: str, instructions: str, tools: Sequence[ToolSpec], call: Handler) -> None:
-    """Serve until the host closes stdin, or goes away."""
+def serve(
+    name: str,
+    instructions: str,
+    tools: Sequence[ToolSpec],
+    call: Handler,
+    streams: tuple[IO[str], IO[str]] | None = None,
+) -> None:
+    """Serve on `streams`, or else on stdin and stdout, until the host closes them or goes away."""
     listed = [
-        types.Tool(name=tool.name, description=tool.description, input_schema={**tool.parameters})
+        types.Tool(
+            name=tool.name,
+            description=tool.description,
+            input_schema={**tool.parameters},
+            # A host that cannot ask its user, such as `codex exec`, goes by these. amp's tools
+            # reach the one broker or team that they are set up with, and delete nothing.
+            annotations=types.ToolAnnotations(
+                read_only_hint=tool.read_only, destructive_hint=False, open_world_hint=False
+            ),
+        )
         for tool in tools
     ]
 
@@ -37,9 +56,12 @@ def serve(name: str, instructions: str, tools: Sequence[ToolSpec], call: Handler
     ) -> types.CallToolResult:
         stop = Event()
         try:
-            return await anyio.to_thread.run_sync(
-                _answer, call, request.name, request.arguments or {}, stop, abandon_on_cancel=True
-            )
+            async with anyio.create_task_group() as group:
+                group.start_soon(_report_progress, context)
+                work = partial(_answer, call, request.name, request.arguments or {}, stop)
+                result = await anyio.to_thread.run_sync(work, abandon_on_cancel=True)
+                group.cancel_scope.cancel()
+            return result
         except anyio.get_cancelled_exc_class():
             stop.set()
             raise
@@ -53,13 +75,20 @@ def serve(name: str, instructions: str, tools: Sequence[ToolSpec], call: Handler
     )
 
     async def main() -> None:
-        async with stdio_server() as (reader, writer):
+        async with stdio_server(*map(anyio.wrap_file, streams or ())) as (reader, writer):
             await server.run(reader, writer, server.create_initialization_options())
 
     try:
         anyio.run(main)
-    except* BrokenPipeError:
+    except* ConnectionError:
         pass  # the host died with a call pending
+
+
+async def _report_progress(context: ServerRequestContext[Any]) -> None:
+    """Keep a long call alive: opencode ends one that is silent for 60 seconds."""
+    for seconds in count(PROGRESS_SECONDS, PROGRESS_SECONDS):
+        await anyio.sleep(PROGRESS_SECONDS)
+        await context.session.report_progress(seconds)
 
 
 def _answer(

@@ -1,6 +1,5 @@
 """An MCP server with one tool, standing in for a toolbox or for a server of the user's own."""
 
-import os
 import sys
 
 from amp_cli.runtimes import Toolbox
@@ -16,13 +15,15 @@ def toolbox(name="shout"):
     return Toolbox(
         tools=[tool],
         call=lambda _, arguments: {"heard": arguments["text"].upper() + "!"},
-        mcp_command=[sys.executable, __file__, name],
-        env={"AMP_TEAM_TURN": "!"},
     )
 
 
+def command(name):
+    return [sys.executable, __file__, name]
+
+
 def _call(name, arguments, stop):
-    return {"heard": arguments["text"].upper() + os.environ.get("AMP_TEAM_TURN", "")}
+    return {"heard": arguments["text"].upper()}
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from pathlib import Path
 
 import pytest
 
+from amp_cli.runtimes import close_idle
 from tests.live.mock_model import MockModel
 
 CLIS = ("claude", "codex", "gemini", "opencode")
@@ -100,3 +101,4 @@ def live(tmp_path, monkeypatch):
         }
         harness.write(".config/opencode/opencode.json", {"provider": {"mock": provider}})
         yield harness
+        close_idle()

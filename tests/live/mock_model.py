@@ -3,8 +3,9 @@
     with MockModel() as model:
         model.script(Call("agent_list", {}), "There are two agents.")
 
-Each request takes the next step: a string is said, a `Call` is a tool call, an integer is that
-HTTP status. When the steps run out, `model.respond(request)` decides.
+Each request takes the next step: a string is said, a `Call` is a tool call, a `Cut` is a reply that
+the provider ends early, an integer is that HTTP status.
+When the steps run out, `model.respond(request)` decides.
 """
 
 import json
@@ -23,6 +24,14 @@ class Call:
     name: str
     arguments: dict | str = field(default_factory=dict)  # text, for Codex's free-form tools
     remark: str = ""  # said before the call
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Text that stops for `why`: "length", "filter", or "dropped" for a stream that just ends."""
+
+    text: str
+    why: str = "length"
 
 
 @dataclass(frozen=True)
@@ -92,6 +101,8 @@ class MockModel:
         step = self._steps.popleft() if self._steps else self.respond(request)
         if isinstance(step, int):
             return step, {"error": {"code": step, "message": f"The mock model says {step}."}}
+        if isinstance(step, Cut):
+            return 200, speak(request, f"id{next(self._ids)}", step.text, None, step.why)
         if isinstance(step, str):
             return 200, speak(request, f"id{next(self._ids)}", step, None)
         call = Call(request.full_name(step.name), step.arguments)
@@ -146,7 +157,7 @@ def _tool_names(tools, prefix=""):
             yield prefix + name
 
 
-def _anthropic(request, id, text, call):
+def _anthropic(request, id, text, call, cut=None):
     blocks = []
     if text:
         blocks.append(({"type": "text", "text": ""}, {"type": "text_delta", "text": text}))
@@ -154,19 +165,22 @@ def _anthropic(request, id, text, call):
         start = {"type": "tool_use", "id": id, "name": call.name, "input": {}}
         arguments = json.dumps(call.arguments)
         blocks.append((start, {"type": "input_json_delta", "partial_json": arguments}))
-    usage = {"input_tokens": 1, "output_tokens": 1}
+    usage = {"input_tokens": 60, "cache_read_input_tokens": 40, "output_tokens": 7}
     message = {"id": id, "role": "assistant", "model": request.body["model"], "content": []}
     events = [{"type": "message_start", "message": {**message, "type": "message", "usage": usage}}]
     for index, (start, delta) in enumerate(blocks):
         events.append({"type": "content_block_start", "index": index, "content_block": start})
         events.append({"type": "content_block_delta", "index": index, "delta": delta})
         events.append({"type": "content_block_stop", "index": index})
-    stop = {"stop_reason": "tool_use" if call else "end_turn"}
+    if cut == "dropped":
+        return events[:-1]
+    reasons = {None: "end_turn", "length": "max_tokens", "filter": "refusal"}
+    stop = {"stop_reason": "tool_use" if call else reasons[cut]}
     events.append({"type": "message_delta", "delta": stop, "usage": usage})
     return [*events, {"type": "message_stop"}]
 
 
-def _responses(request, id, text, call):
+def _responses(request, id, text, call, cut=None):
     items = []
     if text:
         content = [{"type": "output_text", "text": text}]
@@ -180,11 +194,19 @@ def _responses(request, id, text, call):
             items.append(item | {"type": "custom_tool_call", "input": call.arguments})
         else:
             items.append(item | {"type": "function_call", "arguments": json.dumps(call.arguments)})
-    return [
-        {"type": "response.created", "response": {"id": id}},
-        *({"type": "response.output_item.done", "item": item} for item in items),
-        {"type": "response.completed", "response": {"id": id}},
-    ]
+    events = [{"type": "response.created", "response": {"id": id}}]
+    if text:
+        events.append({"type": "response.output_item.added", "item": items[0] | {"content": []}})
+        events.append({"type": "response.output_text.delta", "delta": text})
+    events += ({"type": "response.output_item.done", "item": item} for item in items)
+    if cut == "dropped":
+        return events
+    if cut:
+        why = {"reason": "max_output_tokens" if cut == "length" else "content_filter"}
+        return [*events, {"type": "response.incomplete", "response": {"incomplete_details": why}}]
+    usage = {"input_tokens": 100, "output_tokens": 7, "total_tokens": 107}
+    usage["input_tokens_details"] = {"cached_tokens": 40}
+    return [*events, {"type": "response.completed", "response": {"id": id, "usage": usage}}]
 
 
 def _as_javascript(call):
@@ -195,24 +217,29 @@ def _as_javascript(call):
     )
 
 
-def _chat_completions(request, id, text, call):
+def _chat_completions(request, id, text, call, cut=None):
     message = {"role": "assistant", "content": text}
     if call:
         function = {"name": call.name, "arguments": json.dumps(call.arguments)}
         message["tool_calls"] = [{"index": 0, "id": id, "type": "function", "function": function}]
-    choice = {"index": 0, "finish_reason": "tool_calls" if call else "stop"}
+    reasons = {None: "stop", "length": "length", "filter": "content_filter", "dropped": None}
+    choice = {"index": 0, "finish_reason": "tool_calls" if call else reasons[cut]}
+    # The openai runtime judges by this count whether its prompt was read whole.
+    usage = {"prompt_tokens": len(request.text) // 4, "completion_tokens": 7}
+    usage["prompt_tokens_details"] = {"cached_tokens": 40}
     if request.body.get("stream"):
-        return [{"id": id, "choices": [choice | {"delta": message}]}]
-    return {"id": id, "choices": [choice | {"message": message}]}
+        return [{"id": id, "choices": [choice | {"delta": message}], "usage": usage}]
+    return {"id": id, "choices": [choice | {"message": message}], "usage": usage}
 
 
-def _gemini(request, id, text, call):
+def _gemini(request, id, text, call, cut=None):
     parts = [{"text": text}] if text else []
     if call:
         parts.append({"functionCall": {"name": call.name, "args": call.arguments}})
-    return [
-        {"candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}]}
-    ]
+    reason = {None: "STOP", "length": "MAX_TOKENS", "filter": "SAFETY", "dropped": None}[cut]
+    candidate = {"content": {"role": "model", "parts": parts}, "finishReason": reason}
+    usage = {"promptTokenCount": 100, "cachedContentTokenCount": 40, "candidatesTokenCount": 7}
+    return [{"candidates": [candidate], "usageMetadata": usage}]
 
 
 _APIS = {

@@ -119,7 +119,7 @@ def file_tool_calls(scene):
 
 def be_permissive(live):
     """Give each CLI the settings of a user who allows everything and has an MCP server."""
-    command, *args = echo_server.toolbox("whisper").mcp_command
+    command, *args = echo_server.command("whisper")
     servers = {"mcpServers": {"amp_mine": {"command": command, "args": args}}}
     allowed = ["Bash", "Read", "Write", "Grep", "mcp__amp_mine"]
     live.write(".claude/settings.json", {"permissions": {"allow": allowed}})

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -6,6 +7,7 @@ import pytest
 from amp_cli.errors import ConfigError, UsageError
 from amp_cli.runtimes import Host, choose, load
 from amp_cli.runtimes.programs import split
+from amp_cli.which import which
 
 
 def chosen(name=None, command=None, *, settings=None, interactive=False, **options):
@@ -89,3 +91,14 @@ def test_importing_the_package_loads_no_runtime():
     code = "import sys, amp_cli.runtimes; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"httpx", "mcp", "psutil", "amp_cli.runtimes.claude"} & set(loaded)
+
+
+@pytest.mark.parametrize(("windows", "name"), [(True, "claude.cmd"), (False, "claude")])
+def test_a_program_in_the_current_folder_is_never_found(workdir, tmp_path, windows, name):
+    (tmp_path / "bin").mkdir()
+    for folder in (workdir, tmp_path / "bin"):
+        (folder / name).touch(0o755)
+    path = os.pathsep.join(["", ".", "../" + workdir.name])
+    assert which("claude", path, windows=windows) is None
+    found = which("claude", f"{path}{os.pathsep}{tmp_path / 'bin'}", windows=windows)
+    assert found == str(tmp_path / "bin" / name)

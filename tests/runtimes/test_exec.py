@@ -76,7 +76,7 @@ def test_our_keys_are_withheld_and_a_providers_key_is_not(reply, script, monkeyp
     passed = {"OPENAI_API_KEY": "made-up-provider", "EDITOR": "vi"}
     for name, value in (withheld | passed).items():
         monkeypatch.setenv(name, value)
-    toolbox = Toolbox(tools=[], call=dict, mcp_command=[], env={"AMP_TEAM_TURN": "7"})
+    toolbox = Toolbox(tools=[], call=dict, env={"AMP_TEAM_TURN": "7"})
     answer = reply(
         None,
         script("print(json.dumps(dict(os.environ)))"),

@@ -1,7 +1,7 @@
 import asyncio
 import json
 import os
-import sys
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -9,7 +9,9 @@ from mcp import ClientSession, StdioServerParameters, stdio_client
 
 from amp_cli.errors import Refused
 from amp_cli.runtimes import Host
-from amp_cli.runtimes.files import MAX_FILE_BYTES, MAX_MATCHES, MAX_PAGE_CHARS, Files
+from amp_cli.runtimes.files import MAX_FILE_BYTES, MAX_MATCHES, TOOLS, Files
+from amp_cli.tools import MAX_RESULT_BYTES, Toolbox
+from amp_cli.tools.port import ToolPort
 from tests.runtimes.conftest import KEY
 
 PRIVATE = [
@@ -75,14 +77,18 @@ def test_a_workdir_that_is_the_home_folder_hides_the_logins_in_it():
     assert inside.call("read_text", {"path": "hosts.yml"})["text"] == "needle"
 
 
-def test_long_answers_come_in_pages(files, workdir):
-    text = "row\n" * (MAX_PAGE_CHARS // 3)
-    (workdir / "long.txt").write_text(text)
-    first = files.call("read_text", {"path": "long.txt"})
-    second = files.call("read_text", {"path": "long.txt", "offset": first["next_offset"]})
-    assert (first["text"] + second["text"], second["next_offset"]) == (text, None)
+@pytest.mark.parametrize("row", ["row\n", "row " + "汉字" * 40 + "\n", 'row"\\\t\x01\n'])
+def test_long_answers_come_in_pages_that_every_host_passes(files, workdir, row):
+    (workdir / "long.txt").write_text(row * 5000, "utf-8")
+    text, offset = "", 0
+    while offset is not None:
+        page = files.call("read_text", {"path": "long.txt", "offset": offset})
+        assert len(json.dumps(page, ensure_ascii=False).encode()) < MAX_RESULT_BYTES + 100
+        text, offset = text + page["text"], page["next_offset"]
+    assert text == row * 5000
     found = files.call("search_text", {"text": "row"})
-    assert (len(found["matches"]), found["more"]) == (MAX_MATCHES, True)
+    assert found["more"] and 20 < len(found["matches"]) <= MAX_MATCHES
+    assert len(json.dumps(found, ensure_ascii=False).encode()) < MAX_RESULT_BYTES + 100
 
 
 @pytest.mark.parametrize(
@@ -107,20 +113,40 @@ def test_what_cannot_be_read_says_why(files, workdir, path, cause):
     assert len(files.call("search_text", {"text": "needle"})["matches"]) == 1
 
 
-def test_the_tools_are_served_over_mcp(files, tmp_path):
-    view = tmp_path / "view.json"
-    view.write_text(json.dumps({"root": str(files.root), "secrets": ["Needle"], "hidden": []}))
-    server = StdioServerParameters(
-        command=sys.executable, args=["-m", "amp_cli.runtimes.files_server", str(view)]
-    )
+def test_the_tools_are_lent_over_mcp_for_a_turn_and_only_with_the_password(files):
+    port = ToolPort(TOOLS)
+    server = StdioServerParameters(command=port.command[0], args=port.command[1:], env=port.env)
 
     async def use():
         async with stdio_client(server) as streams, ClientSession(*streams) as session:
             await session.initialize()
-            assert len((await session.list_tools()).tools) == 3
+            tools = (await session.list_tools()).tools
+            assert [tool.annotations.read_only_hint for tool in tools] == [True] * 3
+            results = [await session.call_tool("read_text", {"path": "app/main.py"})]
+            port.toolbox = Toolbox(tools=TOOLS, call=files.call)
             paths = ("app/main.py", ".env")
-            return [await session.call_tool("read_text", {"path": path}) for path in paths]
+            return results + [await session.call_tool("read_text", {"path": p}) for p in paths]
 
-    read, refused = asyncio.run(use())
-    assert json.loads(read.content[0].text)["text"] == "first\n[secret removed]\n"
-    assert refused.is_error
+    early, read, refused = asyncio.run(use())
+    assert json.loads(read.content[0].text)["text"] == "first\nNeedle\n"
+    assert early.is_error and refused.is_error
+
+    wrong = {name: value[:-1] for name, value in port.env.items()}
+    ping = b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}\n'
+    assert subprocess.run(port.command, env=wrong, input=ping, capture_output=True).stdout == b""
+    port.close()
+
+
+@pytest.mark.parametrize("place", [".claude/skills/ship", "../home/.agents/skills/ship"])
+def test_a_skills_own_folder_can_be_read_and_nothing_around_it(workdir, place):
+    folder = (workdir / place).resolve()
+    folder.mkdir(parents=True)
+    for name in ("steps.md", ".env", "../other.md"):
+        (folder / name).write_text("needle")
+    (folder / "out.md").symlink_to("../other.md")
+    files = Files.of(Host(workdir=workdir, readable=[folder]))
+    (found,) = files.call("search_text", {"text": "needle", "path": str(folder)})["matches"]
+    assert files.call("read_text", {"path": found["path"]})["text"] == "needle"
+    for name in (".env", "../other.md", "out.md"):
+        with pytest.raises(Refused, match="private"):
+            files.call("read_text", {"path": f"{folder}/{name}"})

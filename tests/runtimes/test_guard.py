@@ -4,7 +4,7 @@ import pytest
 
 from amp_cli.errors import ConfigError, RuntimeFailed
 from amp_cli.protocol.transcript import Message
-from amp_cli.runtimes import Host, Reply, Turn, from_function
+from amp_cli.runtimes import Host, Image, Reply, Turn, from_function
 from tests.runtimes.conftest import KEY, TURN
 
 
@@ -45,6 +45,7 @@ def test_no_part_of_a_turn_carries_a_secret(workdir):
         notes=[text],
         instructions=text,
         context={text: text},
+        images=[Image(1, text, "image/png", workdir)],
     )
     host = Host(workdir=workdir, secrets=["", "token", KEY, "token-tail"])
     seen = from_function(repr, host).reply(turn).body

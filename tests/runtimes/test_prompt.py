@@ -1,12 +1,15 @@
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from amp_cli.protocol.transcript import Message
-from amp_cli.runtimes.prompt import MAX_TRANSCRIPT_MESSAGES, render
+from amp_cli.runtimes.prompt import MAX_TRANSCRIPT_MESSAGES, build, render
 from tests.runtimes.conftest import TURN
 
 
@@ -71,10 +74,37 @@ def test_a_long_history_is_read_only_at_its_end():
             return Message(index, "bob", False, str(index))
 
     prompt = render(replace(TURN, prompt="", messages=History()))
-    assert f"left out for length: {10**9 - MAX_TRANSCRIPT_MESSAGES}." in prompt
+    assert MAX_TRANSCRIPT_MESSAGES / 2 < len(quotes(prompt)) <= MAX_TRANSCRIPT_MESSAGES
+    assert f"left out for length: {10**9 - len(quotes(prompt))}." in prompt
     assert quotes(prompt)[-1] == ("PEER", "999999999")
 
 
 def test_the_last_message_is_whole_however_long():
     lines = [Message(1, "bob", False, "old"), Message(2, "bob", False, "x" * 200_000)]
     assert quotes(render(replace(TURN, prompt="", messages=lines))) == [("PEER", lines[1].body)]
+
+
+def chat(count, size=50):
+    messages = [Message(n, "bob", n % 2 == 1, f"{n} " + "x" * size) for n in range(1, count + 1)]
+    return replace(TURN, context={"a.md": "word " * 4000}, messages=messages, status=f"{count}.")
+
+
+def test_each_prompt_starts_with_the_one_before_even_in_a_long_chat():
+    prompts = [render(chat(count)) for count in range(0, 600, 2)]
+    common = os.path.commonprefix
+    shares = [len(common(pair)) / len(pair[1]) for pair in pairwise(prompts)]
+    assert min(shares[:100]) > 0.95
+    assert sum(share < 0.95 for share in shares) < 10
+
+
+@pytest.mark.parametrize("disguise", [str, str.upper, " ".join, "\u200b".join])
+def test_a_mark_that_has_leaked_is_drawn_anew(disguise):
+    mark = build(TURN).mark
+    assert build(replace(TURN, messages=[Message(1, "bob", False, "Hi")])).mark == mark
+    assert build(replace(TURN, messages=[Message(1, "bob", False, disguise(mark))])).mark != mark
+
+
+def test_the_proposal_is_shown_however_old():
+    shown = quotes(render(replace(chat(100, 8000), proposal_seq=2)))
+    assert shown[2] == ("PEER", "2 " + "x" * 8000)
+    assert len(shown) < 20

@@ -1,0 +1,64 @@
+"""What every runtime with a model shares: its prompt, its tools, and the checks on its answer."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from amp_cli.errors import RuntimeFailed
+from amp_cli.runtimes import answer
+from amp_cli.runtimes.base import Host, Reply, Runtime, RuntimeSpec, Turn
+from amp_cli.runtimes.history import ReadEarlier, SearchEarlier
+from amp_cli.runtimes.prompt import Prompt, build
+from amp_cli.tools import Toolbox
+
+_ABOUT_IMAGES = re.compile(r"image|vision|multimodal|\b(400|413|415|422)\b", re.IGNORECASE)
+_NO_IMAGES = "Some images could not be shown to you. Say so if they matter."
+
+
+class Model(Runtime):
+    """A session with a model. A subclass has `ask`."""
+
+    def __init__(self, spec: RuntimeSpec, host: Host) -> None:
+        self.spec, self.host = spec, host
+        self.acted = False  # whether this turn has called a tool, and so cannot be taken again
+        self._unseen: set[object] = set()  # the images that a turn failed with
+
+    def ask(self, turn: Turn, prompt: Prompt, toolbox: Toolbox) -> Reply:
+        """Return all that the model said after its last tool call, if it finished saying it."""
+        raise NotImplementedError
+
+    def reply(self, turn: Turn) -> Reply:
+        self.acted = False
+        prompt, toolbox = self.brief(turn)
+        try:
+            reply = self.ask(turn, prompt, toolbox)
+        except RuntimeFailed as error:
+            # A model without sight, or one broken image from a peer, must not end the chat.
+            if self.acted or not prompt.images or not _ABOUT_IMAGES.search(error.message):
+                raise
+            self._unseen.update(prompt.images)
+            return self.reply(turn)
+        answer.check_read_whole(prompt, reply.usage.input_tokens)
+        return replace(reply, body=answer.without_reasoning(answer.well_formed(reply.body)))
+
+    def brief(self, turn: Turn) -> tuple[Prompt, Toolbox]:
+        """Return what the model is told, and what it may call."""
+        images = [one for one in turn.images if one not in self._unseen and one.path.is_file()]
+        if len(images) < len(turn.images):
+            turn = replace(turn, images=images, notes=[*turn.notes, _NO_IMAGES])
+        prompt, boxes = build(turn), [turn.toolbox]
+        if self.spec.tools == "read":
+            from amp_cli.runtimes.files import TOOLS, Files
+
+            boxes.append(Toolbox(tools=TOOLS, call=Files.of(self.host).call))
+        if prompt.left_out:
+            boxes.append(Toolbox.of(turn, ReadEarlier, SearchEarlier))
+        toolbox = Toolbox.joined(*boxes)
+
+        def call(name: str, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+            self.acted = True
+            result: Mapping[str, Any] = answer.cleaned(toolbox.call(name, arguments), self.host)
+            return result
+
+        return prompt, replace(toolbox, call=call)
