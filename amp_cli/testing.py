@@ -290,7 +290,7 @@ class _FakeTransport(InProcessTransport):
 
 def _answer_as_stock(call: RoutedRequest, handle: Callable[[RoutedRequest], Response]) -> Response:
     """Handle a call with the additions taken out of the request and of the answer."""
-    if call.route.name in _ADDED_ROUTES:
+    if call.route.name in _ADDED_ROUTES or call.route.name.startswith("console_"):
         return Response(404, _without(_ADDED_OUT, NO_SUCH_ROUTE.body))
     request = call.request
     request.query = {k: v for k, v in request.query.items() if k not in _ADDED_PARAMETERS}

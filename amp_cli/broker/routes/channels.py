@@ -179,6 +179,7 @@ def answer_or_hold(
     query: PollQuery,
     channel: ChannelState,
     reload: Callable[[], ChannelState],
+    show: Callable[[ChannelState], Response] | None = None,
 ) -> Response | Hold:
     """Answer if there is news. `reload` checks the caller again, who may lose access meanwhile."""
     seen_members = len(channel.seats) if query.seen_members is None else query.seen_members
@@ -192,6 +193,8 @@ def answer_or_hold(
             or len(channel.seats) != seen_members
             or _who_asks(channel) != seen_asking
         ):
+            if show:
+                return show(channel)
             polled = wire.Polled(channel=views.channel(channel, channels.presence), messages=())
             return _with_messages(polled, channels, channel, query.since_seq, query)
         seconds = min(query.wait, limits.MAX_WAIT_SECONDS)

@@ -17,7 +17,7 @@ _SHA256 = re.compile(r"[0-9a-f]{64}")
 _RANGE = re.compile(r"bytes=(?:([0-9]{1,18})-([0-9]{1,18})?|-([0-9]{1,18}))")
 
 # A peer chose these bytes, so no browser may show or run them on the console's origin.
-_DOWNLOAD_HEADERS = (
+DOWNLOAD_HEADERS = (
     ("content-disposition", "attachment"),
     ("content-security-policy", "sandbox; default-src 'none'"),
     ("cross-origin-resource-policy", "same-origin"),
@@ -70,7 +70,7 @@ def download_as_owner(broker: Services, request: Request, token: str, digest: st
 
 def _send(broker: Services, request: Request, channel: ChannelState, digest: str) -> Response:
     file = broker.files.find(channel, digest)
-    headers = [*_DOWNLOAD_HEADERS, ("etag", f'"{digest}"')]
+    headers = [*DOWNLOAD_HEADERS, ("etag", f'"{digest}"')]
     wanted = _range(request.headers.get("range", ""), file.size)
     start, end = wanted or (0, file.size)
     if wanted:

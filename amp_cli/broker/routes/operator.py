@@ -63,6 +63,9 @@ def log_in(broker: Services, request: Request) -> Response:
     login = request.fields(_Password)
     name = login.username.strip().lower()  # as every owner's is, whatever a phone made of it
     token = broker.accounts.log_in(name, login.password, request.client)
+    if "origin" in request.headers and (replaced := _session_token(request)):
+        # A browser has one cookie for all its tabs, so nobody could log the old one out later.
+        broker.accounts.log_out(replaced)
     user = views.user(broker.accounts.owner(name))
     return reply({"token": token, "user": user}, _cookie(request, token, limits.SESSION_SECONDS))
 

@@ -12,7 +12,7 @@ from amp_cli.broker import limits
 from amp_cli.broker.db import Database, Sqlite
 from amp_cli.broker.errors import RequestRefused
 from amp_cli.broker.http import Hold, Request, Response, parse_query, refuse
-from amp_cli.broker.routes import RoutedRequest, Work, match
+from amp_cli.broker.routes import NO_SUCH_ROUTE, RoutedRequest, Work, match
 from amp_cli.broker.server import pages
 from amp_cli.broker.server.runners import SqliteRunner, ThreadRunner
 from amp_cli.broker.server.waiters import Waiters
@@ -107,6 +107,9 @@ class BrokerApp:
             self._failure = error.message
             response = _UNAVAILABLE
         if response is None:
+            return
+        if response is NO_SUCH_ROUTE and pages.is_visit(request.headers):
+            await pages.serve_page(scope, receive, send)
             return
         headers = [(name.encode(), value.encode()) for name, value in response.all_headers()]
         if unread:

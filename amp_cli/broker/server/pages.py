@@ -1,11 +1,12 @@
 """The console's static files. None of them depends on who asks, or on the token in the URL."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from starlette.applications import Starlette
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import Message, Receive, Scope, Send
@@ -38,9 +39,25 @@ async def _asset(request: Request) -> Response:
     return await _files.get_response(request.path_params["name"], request.scope)
 
 
+async def _unknown(request: Request, error: Exception) -> Response:
+    if is_visit(request.headers):
+        return RedirectResponse("/", 303)
+    return PlainTextResponse("Not Found", 404)
+
+
 _app = Starlette(
-    routes=[Route("/", _index), Route("/j/{token}", _invite), Route("/console/{name:path}", _asset)]
+    routes=[
+        Route("/", _index),
+        Route("/j/{token}", _invite),
+        Route("/console/{name:path}", _asset),
+    ],
+    exception_handlers={404: _unknown},
 )
+
+
+def is_visit(headers: Mapping[str, str]) -> bool:
+    """Say whether a browser wants a page. One that guessed, say `/login`, gets the console."""
+    return headers.get("accept", "").startswith("text/html,")
 
 
 def is_page(path: str) -> bool:
