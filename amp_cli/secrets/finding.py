@@ -3,11 +3,13 @@
 `known` secrets are the workdir's own, by label. Any other is found by its shape.
 """
 
+import codecs
 import io
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -16,18 +18,18 @@ from amp_cli.secrets.shapes import SHAPES, Span, shaped_secrets
 
 REMOVED = "[secret removed]"
 DISTINCTIVE_CHARS = 16  # a shorter secret could be part of an innocent word, so must stand alone
-LONG_TEXT_CHARS = 256 * 1024  # from here on, RE2 saves more time than it takes to load
+LONG_TEXT_CHARS = 32 * 1024  # from here on, RE2 is worth the time that it takes to load
 BLOCK_BYTES = 1024 * 1024
-OVERLAP_BYTES = 16 * 1024  # more than any shape needs, so none hides between two blocks
-BEFORE_BYTES, AFTER_BYTES = 48, 512  # what a closer look takes in around a match of the sieve
-KNOWN_CHARS = 200  # a longer secret is known by its start
+OVERLAP_BYTES = 32 * 1024  # so that no secret hides between two blocks
+LEAD_BYTES = 1024  # more than any shape looks at before its cue
+KNOWN_CHARS = 200  # a longer secret is known by its end, as many begin alike
 
 
 def find_secret(text: str, known: Mapping[str, str]) -> str | None:
     """Describe a secret in `text` and give its line, or return None. The secret is not quoted."""
     if len(text) > LONG_TEXT_CHARS:
         return find_secret_in_file(text.encode(errors="replace"), known)
-    span = next(_spans(text, known), None)
+    span = next(chain(_known_secrets(text, known), shaped_secrets(text)), None)
     return span and _describe(span, text.count("\n", 0, span.start))
 
 
@@ -37,15 +39,14 @@ def find_secret_in_file(file: Path | bytes, known: Mapping[str, str]) -> str | N
         size = stream.seek(0, io.SEEK_END)
         # One character a byte, in the data and in the secrets alike.
         known = {label: v.encode(errors="replace").decode("latin-1") for label, v in known.items()}
-        sieve = _sieve(tuple(known.values()))
         offset, data = 0, b""
         for block in _blocks(stream):
             offset += max(len(data) - OVERLAP_BYTES, 0)
             data = data[-OVERLAP_BYTES:] + block
             # What touches an edge may be cut, and is whole in the block before or after.
-            first = BEFORE_BYTES if offset else 0
+            first = LEAD_BYTES if offset else 0
             last = len(data) - (OVERLAP_BYTES // 2 if stream.tell() < size else 0)
-            for span in _sifted(sieve, data, known, first, last):
+            for span in _sifted(data, known, first, last):
                 return _describe(span, _lines_before(stream, offset + span.start))
     return None
 
@@ -65,7 +66,7 @@ def remove_secrets(text: str, secrets: Iterable[str]) -> str:
     """Replace these secrets, and whatever is shaped like one, with a notice."""
     text = redact(text, secrets)
     if len(text) > LONG_TEXT_CHARS:  # one byte a character, so that the places agree
-        spans = _sifted(_sieve(()), text.encode("ascii", "replace"), {}, 0, len(text))
+        spans = _sifted(text.encode("ascii", "replace"), {}, 0, len(text))
     else:
         spans = shaped_secrets(text)
     pieces, done = [], 0
@@ -80,18 +81,21 @@ def _describe(span: Span, lines_before: int) -> str:
     return f"{span.what}, on its line {lines_before + 1}"
 
 
-def _spans(text: str, known: Mapping[str, str]) -> Iterator[Span]:
-    squeezed = "".join(text.split()) if known else ""  # a wrapped key is still the key
+def _known_secrets(text: str, known: Mapping[str, str]) -> Iterator[Span]:
+    squeezed = "".join(text.split()) if known else ""
     for label, value in known.items():
         if (core := _core(value)) and core in squeezed:
-            spaced = r"\s*".join(map(re.escape, core))
-            pattern = spaced if len(core) >= DISTINCTIVE_CHARS else _standing_alone(value)
-            yield from (Span(*found.span(), label) for found in re.finditer(pattern, text))
-    yield from shaped_secrets(text)
+            yield from (Span(*found.span(), label) for found in re.finditer(_pattern(value), text))
+
+
+def _pattern(value: str) -> str:
+    if len(core := _core(value)) < DISTINCTIVE_CHARS:
+        return _standing_alone(value.strip())
+    return r"\s*".join(map(re.escape, core))  # a wrapped key is still the key
 
 
 def _core(value: str) -> str:
-    return "".join(value.removeprefix(KEY_PREFIX).split())[:KNOWN_CHARS]
+    return "".join(value.removeprefix(KEY_PREFIX).split())[-KNOWN_CHARS:]
 
 
 def _standing_alone(value: str) -> str:
@@ -100,40 +104,53 @@ def _standing_alone(value: str) -> str:
 
 
 @lru_cache(maxsize=4)
-def _sieve(values: tuple[str, ...]) -> Any:
-    """Return one automaton that finds, in a single pass, each place that deserves a closer look."""
+def _sieve(values: tuple[str, ...]) -> tuple[Any, Any]:
+    """Return automata that find the next cue of any secret, and say whose cues stand there."""
     import re2  # type: ignore[import-untyped]
 
     options = re2.Options()
     options.encoding, options.never_capture = re2.Options.Encoding.LATIN1, True
-    options.max_mem = 16 * 1024 * 1024
-    patterns = [shape.pattern for shape in SHAPES]
-    for core in filter(None, map(_core, values)):
-        patterns.append(r"[\s\x85\xa0]*".join(f"\\x{ord(char):02x}" for char in core[:24]))
-    return re2.compile("|".join(patterns).encode(), options)
+    options.max_mem, options.log_errors = 16 * 1024 * 1024, False
+    starts = ((f"\\x{ord(char):02x}" for char in _core(value)[:12]) for value in values)
+    cues = [r"[\s\x85\xa0]*".join(start) for start in starts]
+    cues += [shape.cue or shape.pattern for shape in SHAPES]
+    which = re2.Set.MatchSet(options)
+    for cue in cues:
+        which.Add(cue.encode())
+    which.Compile()
+    return re2.compile("|".join(cues).encode(), options), which
 
 
-def _sifted(
-    sieve: Any, data: bytes, known: Mapping[str, str], first: int, last: int
-) -> Iterator[Span]:
-    """Yield the secrets that start between `first` and `last`, looking only near the matches."""
-    found = sieve.search(data, first)
-    while found and found.start() < last:
-        start, end = found.span()
-        while (found := sieve.search(data, end)) and found.start() < min(end + AFTER_BYTES, last):
-            end = found.end()
-        base = max(start - BEFORE_BYTES, 0)
-        for span in _spans(data[base : end + AFTER_BYTES].decode("latin-1"), known):
-            if start <= base + span.start < end:
-                yield Span(base + span.start, base + span.end, span.what)
+def _sifted(data: bytes, known: Mapping[str, str], first: int, last: int) -> Iterator[Span]:
+    """Yield the secrets whose cues start between `first` and `last`."""
+    ours = [(label, value) for label, value in known.items() if _core(value)]
+    cues, which = _sieve(tuple(value for _, value in ours))
+    text, ends = "", dict.fromkeys(SHAPES, 0)
+    while (cue := cues.search(data, first)) and (start := cue.start()) < last:
+        text = text or data.decode("latin-1")
+        for index in sorted(which.Match(data[start : cue.end() + LEAD_BYTES]) or ()):
+            if index < len(ours):
+                if found := re.compile(_pattern(ours[index][1])).match(text, start):
+                    yield Span(*found.span(), ours[index][0])
+                continue
+            shape = SHAPES[index - len(ours)]
+            if start >= ends[shape] and (found := shape.match_at_cue(text, start)):
+                ends[shape] = found.end()  # nothing is judged twice, so the time stays linear
+                if shape.confirm(found):
+                    yield shape.span(found)
+        first = start + 1
 
 
 def _blocks(stream: BinaryIO) -> Iterator[bytes]:
     stream.seek(0)
-    is_wide = not json.detect_encoding(stream.read(4)).startswith("utf-8")
+    encoding = json.detect_encoding(stream.read(4))
     stream.seek(0)
+    decode = codecs.getincrementaldecoder(encoding)("replace").decode
     while block := stream.read(BLOCK_BYTES):
-        yield block.replace(b"\0", b"") if is_wide else block  # which leaves UTF-16's ASCII
+        if encoding in ("utf-16", "utf-32"):  # it has a byte order mark
+            yield decode(block).encode()
+        else:  # without one it may be any binary file, so ASCII must be seen in either width
+            yield block if encoding.startswith("utf-8") else block.translate(None, b"\0")
 
 
 def _lines_before(stream: BinaryIO, offset: int) -> int:

@@ -8,6 +8,7 @@ import base64
 import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from amp_cli.secrets.values import (
     UUID_SHAPE,
@@ -17,6 +18,8 @@ from amp_cli.secrets.values import (
     is_stock,
     names_secret,
 )
+
+_ESCAPE = r"\\[nrt]|%\w\w"
 
 
 class Span(NamedTuple):
@@ -28,14 +31,18 @@ class Span(NamedTuple):
 
 
 def _is_issued(found: re.Match[str]) -> bool:
-    """A key begins a word, also after an escape in a JSON string, and is not made of words."""
-    before = found.string[max(found.start() - 3, 0) : found.start()]
-    begins = not re.search(r"[\w+]$", before, re.ASCII) or re.search(r"\\[nrt]$|%\w\w$", before)
-    pieces = re.split(r"[-_.]", found[0])
-    wordy = all(re.fullmatch(r"[A-Za-z]{0,15}\d{0,4}", piece) for piece in pieces) and not any(
-        re.search(r"[a-z][A-Z]{2}", piece) for piece in pieces
-    )
-    return bool(begins) and not wordy and not is_placeholder(found[0])
+    """A key begins a word, also after an escape in a JSON string, and is not part of base64."""
+    before = found.string[max(found.start() - 60, 0) : found.start()]
+    if found[0][:5].isalnum() and re.fullmatch(r"[0-9A-Za-z+/]{58,}\r?\n?", before):
+        return False
+    in_word = re.search(r"\w\Z", before, re.ASCII) and not re.search(rf"(?:{_ESCAPE})\Z", before)
+    return not in_word and _is_not_words(found)
+
+
+def _is_not_words(found: re.Match[str]) -> bool:
+    pieces = re.split(r"[-_.]", found[0][:500])
+    wordy = all(re.fullmatch(r"(?:[A-Z]{0,15}|[A-Z]?[a-z]{0,15})\d{0,4}", one) for one in pieces)
+    return not wordy and _is_filled_in(found)
 
 
 def _is_filled_in(found: re.Match[str]) -> bool:
@@ -49,11 +56,32 @@ class Shape(NamedTuple):
     marks: tuple[str, ...]
     pattern: str
     confirm: Callable[[re.Match[str]], bool] = _is_issued
+    # In a file, one automaton looks for every cue at once. Long counts would make it explode, so
+    # a cue is a short pattern that any match holds, at most `lead` characters from its start.
+    cue: str = ""
+    lead: int = 0
+
+    def match_at_cue(self, text: str, start: int) -> re.Match[str] | None:
+        """Return the match that a cue at `start` belongs to, if there is one."""
+        if escape := re.match(_ESCAPE, text[start : start + 3]):
+            start += escape.end()
+        match = re.compile(self.pattern, re.ASCII).match
+        found = (match(text, at) for at in range(max(start - self.lead, 0), start + 1))
+        return next((one for one in found if one and one.end() > start), None)
+
+    def span(self, found: re.Match[str]) -> Span:
+        """Return where the secret itself stands in a match."""
+        return Span(*found.span(found.lastindex or 0), self.what)
 
 
-def _prefixed(what: str, prefixes: str, body: str) -> Shape:
-    choices = "|".join(map(re.escape, prefixes.split()))
-    return Shape(what, tuple(prefixes.lower().split()), f"(?:{choices}){body}")
+def _prefixed(what: str, prefixes: str, body: str, *, anywhere: bool = False) -> Shape:
+    """Describe keys that begin a word or, if no word ends in such a prefix, stand `anywhere`."""
+    start = f"(?:{'|'.join(map(re.escape, prefixes.split()))})"
+    cue = start + re.sub(r"\{\d\d+,?\}.*", "{8}", body)
+    marks = tuple(prefixes.lower().split())
+    if anywhere:
+        return Shape(what, marks, start + body, _is_not_words, cue)
+    return Shape(what, marks, start + body, _is_issued, rf"(?:\b|{_ESCAPE}){cue}")
 
 
 def _is_signed_token(found: re.Match[str]) -> bool:
@@ -78,8 +106,9 @@ def _is_url_password(found: re.Match[str]) -> bool:
     if host.startswith(("sha256", "sha512")) or re.match(r"\d+[?#,;)]", found[1]):
         return False  # an image's tag and digest; or a port, and an @ in whatever follows the URL
     is_nearby = "." not in host or re.match(r"127\.|0\.0\.0\.0|(?:.*\.)?example\b", host)
-    is_plain = all(map(is_ordinary_word, re.split("[-_]", found[1])))
-    return _is_real_password(found[1], user) and not (is_nearby and is_plain)
+    password = unquote(found[1])
+    is_plain = all(len(one) == 1 or is_ordinary_word(one) for one in re.split("[-_ ]", password))
+    return _is_real_password(password, user) and not (is_nearby and is_plain)
 
 
 def _is_basic_login(found: re.Match[str]) -> bool:
@@ -104,12 +133,8 @@ def _name_at(found: re.Match[str]) -> str:
 
 def _is_assigned_secret(found: re.Match[str]) -> bool:
     name = _name_at(found)
-    if name.lower().endswith("key") and not name.isupper():  # most keys in code open a map
-        kinds = "api|app|access|account|secret|private|master|auth|subscription|sign|crypt|licen"
-        if not re.search(kinds, name.lower()):
-            return False
     is_call = found.string.startswith("(", found.end())
-    return names_secret(name) and name.lower() != "key" and not is_call and _is_generated(found)
+    return names_secret(name) and not is_call and _is_generated(found)
 
 
 def _is_chosen_password(found: re.Match[str]) -> bool:
@@ -131,19 +156,23 @@ _HEX = "[0-9a-f]"
 _PEM_GAP = r"""(?:[\s>"'+,#*-]|\\[nr])"""  # a key may be quoted, in JSON, in a comment or a diff
 
 SHAPES = (
-    Shape("a broker API key", ("amk_",), rf"amk_{_PLAIN}{{32,}}", _is_filled_in),
+    Shape("a broker API key", ("amk_",), rf"amk_{_PLAIN}{{32,}}", _is_filled_in, "amk_"),
     _prefixed("an AWS access key id", "AKIA ASIA ABIA ACCA", r"[0-9A-Z]{16}\b"),
     _prefixed("an AWS Bedrock key", "ABSK bedrock-api-key-", f"{_BASE64}{{100,}}"),
-    _prefixed("a GitHub token", "ghp_ gho_ ghu_ ghs_ ghr_", f"{_PLAIN}{{30,}}"),
-    _prefixed("a GitHub token", "github_pat_", r"\w{40,}"),
+    _prefixed("a GitHub token", "ghp_ gho_ ghu_ ghs_ ghr_", f"{_PLAIN}{{30,}}", anywhere=True),
+    _prefixed("a GitHub token", "github_pat_", r"\w{40,}", anywhere=True),
     _prefixed(
         "a GitLab token",
         "glpat- gldt- glrt- glptt- glcbt- glft- glimt- gloas- glsoat- glagent- glffct- GR1348941",
         f"{_SAFE}{{20,}}",
+        anywhere=True,
     ),
-    _prefixed("an Anthropic API key", "sk-ant-", f"{_SAFE}{{20,}}"),
+    _prefixed("an Anthropic API key", "sk-ant-", f"{_SAFE}{{20,}}", anywhere=True),
+    _prefixed("an OpenAI-style API key", "sk-", f"{_PLAIN}{{32,}}"),
     _prefixed(
-        "an OpenAI-style API key", "sk-", rf"(?:[a-z]{{2,8}}-{_SAFE}{{20,}}|{_PLAIN}{{32,}})"
+        "an OpenAI-style API key",
+        "sk-proj- sk-svcacct- sk-admin- sk-None- sk-or- sk-lf-",
+        f"{_SAFE}{{20,}}",
     ),
     _prefixed("a model provider's key", "gsk_ xai- pplx- csk- r8_ jina_", f"{_PLAIN}{{32,}}"),
     _prefixed("a model provider's key", "nvapi- tvly- pcsk_ lsv2_ tgp_v1_", f"{_SAFE}{{30,}}"),
@@ -157,13 +186,14 @@ SHAPES = (
         f"{_PLAIN}{{20,}}",
     ),
     _prefixed("an npm token", "npm_", f"{_PLAIN}{{36,}}"),
-    _prefixed("a PyPI token", "pypi-AgE", f"{_SAFE}{{50,}}"),
+    _prefixed("a PyPI token", "pypi-AgE", f"{_SAFE}{{50,}}", anywhere=True),
     _prefixed("a package registry's token", "rubygems_ CLOJARS_ AKCp cmVmd", f"{_PLAIN}{{48,}}"),
     _prefixed("a Docker token", "dckr_pat_ dckr_oat_", f"{_SAFE}{{24,}}"),
     _prefixed("a SendGrid API key", "SG.", rf"{_SAFE}{{22}}\.{_SAFE}{{43}}"),
     _prefixed("a Shopify token", "shpat_ shpca_ shppa_ shpss_", f"{_HEX}{{32}}"),
     _prefixed("a DigitalOcean token", "dop_v1_ doo_v1_ dor_v1_", f"{_HEX}{{64}}"),
     _prefixed("a Vault token", "hvs. hvb. hvr.", f"{_SAFE}{{24,}}"),
+    _prefixed("a Facebook token", "EAA", f"{_PLAIN}{{140,}}"),
     _prefixed("an age key", "AGE-SECRET-KEY-1", "[0-9A-Z]{58}"),
     _prefixed(
         "a service's key", "dapi SK pul- sbp_ sntryu_ xkeysib- PMAK-", f"{_HEX}{{24,}}[\\w-]*"
@@ -171,7 +201,7 @@ SHAPES = (
     _prefixed(
         "a service's key",
         "lin_api_ ntn_ pnu_ rdme_ dp.pt. dp.st. glsa_ glc_ sntrys_ ops_eyJ eyJrIjoi EZAK EZTK p8e- "
-        "ico- fm1a_ fm1r_ fm2_ shippo_live_ shippo_test_ EAAC EAAM nfp_ phx_",
+        "ico- fm1a_ fm1r_ fm2_ shippo_live_ shippo_test_ nfp_ phx_",
         f"{_BASE64}{{32,}}",
     ),
     _prefixed(
@@ -181,11 +211,29 @@ SHAPES = (
         r"[\w.=-]{22,}",
     ),
     _prefixed("an Alibaba access key id", "LTAI", rf"{_PLAIN}{{20}}\b"),
-    Shape("an Azure client secret", ("q~",), r"[\w~.]{3}\dQ~[\w~.-]{31,34}"),
-    Shape("an Azure key", ("jqqj99",), rf"{_PLAIN}{{52}}JQQJ99{_PLAIN}{{26}}"),
+    Shape(
+        "an Azure client secret",
+        ("q~",),
+        r"[\w~.]{3}\dQ~[\w~.-]{31,34}",
+        cue=r"\dQ~[\w~.-]{4}",
+        lead=3,
+    ),
+    Shape(
+        "an Azure key",
+        ("jqqj99",),
+        rf"{_PLAIN}{{52}}JQQJ99{_PLAIN}{{26}}",
+        cue="JQQJ99",
+        lead=52,
+    ),
     Shape("a Terraform token", (".atlasv1.",), rf"\.atlasv1\.{_SAFE}{{60,}}", _is_filled_in),
     Shape("a Telegram bot token", (":aa",), rf"\d{{6}}:AA{_SAFE}{{32,}}", _is_filled_in),
-    Shape("a Discord bot token", (".",), r"[MNO][TjzD][\w-]{22,26}\.[\w-]{6}\.[\w-]{27,}"),
+    Shape(
+        "a Discord bot token",
+        (".",),
+        r"[MNO][TjzD][\w-]{22,26}\.[\w-]{6}\.[\w-]{27,}",
+        cue=r"\.[\w-]{6}\.[\w-]{27}",
+        lead=28,
+    ),
     Shape(
         "a Slack webhook",
         ("hooks.slack.com",),
@@ -206,30 +254,37 @@ SHAPES = (
         rf"(?:{_PEM_GAP}{{0,40}}(?:{_BASE64}{{16,}}|(?:Proc-Type|DEK-Info|Version|Comment):[^\n\\]*))+"
         rf"(?:{_PEM_GAP}{{0,40}}[0-9A-Za-z+/=]{{1,16}}{_PEM_GAP}{{1,40}}END)?",
         _is_filled_in,
+        "-----BEGIN ",
     ),
     Shape(
         "a JSON Web Token",
         (".eyj",),
         r"eyJ[\w-]{8,500}\.eyJ[\w-]{8,}\.[\w-]{16,}",
         _is_signed_token,
+        r"\.eyJ",
+        503,
     ),
     Shape(
         "a password in a URL",
         ("://",),
         r"""://[^\s/:@"'\[]{0,100}:([^\s/@"'`]{1,200})@[\w\[][\w.-]*""",
         _is_url_password,
+        r"""://[^\s/:@"'\[]*:[^\s/@"'`]+@""",
     ),
     Shape(
         "a password in a DSN",
         ("@tcp(", "@unix("),
         r":([^\s:]{4,100})@(?:tcp|unix)\(",
         lambda found: _is_real_password(found[1]) and not is_ordinary_word(found[1]),
+        r"@(?:tcp|unix)\(",
+        101,
     ),
     Shape(
         "an AWS secret access key",
         ("secret_access_key", "secretaccesskey"),
         rf"""(?i:secret_?access_?key)["' ]{{0,3}}[=:]["' ]{{0,3}}({_BASE64}{{40,}})""",
         _is_filled_in,
+        "(?i:secret_?access_?key)",
     ),
     Shape("a Bearer token", ("bearer ",), r"(?i:bearer) +([\w.~+/=-]{16,})", _is_generated),
     Shape(
@@ -244,11 +299,13 @@ SHAPES = (
         ("curl ",),
         r"""curl (?:[^\n]{0,300} )?(?:-u|--user) ["']?[\w.@-]{1,60}:([^\s"']{6,})""",
         _is_chosen_password,
+        r" (?:-u|--user) \S+:",
+        305,
     ),
     Shape(
         "a password in a connection string",
         ("password=", "pwd="),
-        r"""(?:; ?|[?&]|(?:user|dbname)=\w{1,60} )(?i:password|pwd)=([^\s;&"'`]{6,})""",
+        r"""(?:; ?|[?&]|(?:user|dbname)=\w+ )(?i:password|pwd)=([^\s;&"'`]{6,})""",
         _is_chosen_password,
     ),
     Shape(
@@ -260,7 +317,10 @@ SHAPES = (
     Shape(
         "a random value that is named as a secret",
         ("key", "token", "secret", "pass", "pwd"),
-        r"(?i:key|token|secret|secret_?id|key_base|key-data|password|passwd|pass|pwd)"
+        # Most keys in code open a map, so a lowercase one must say what kind it is.
+        r"(?:[_A-Z]KEY|(?i:(?:api|app|access|account|secret|private|master|auth|subscription|"
+        r"signing|encryption|licen[cs]e)[-_]?key|token|secret|secret_?id|key_base|key-data|"
+        r"password|passwd|pass|pwd))"
         r"""\\?["']? ?(?:=>|:=|=|:) {0,8}\\?["']?([\w+/][\w.~+/-]{15,}=*)""",
         _is_assigned_secret,
     ),
@@ -270,8 +330,7 @@ SHAPES = (
 def shaped_secrets(text: str) -> Iterator[Span]:
     """Yield each secret that `text` shows by its shape, the most telling shapes first."""
     low = text.lower()
-    for what, marks, pattern, confirm in SHAPES:
-        if any(mark in low for mark in marks):
-            for found in re.finditer(pattern, text, re.ASCII):
-                if confirm(found):
-                    yield Span(*found.span(found.lastindex or 0), what)
+    for shape in SHAPES:
+        if any(map(low.__contains__, shape.marks)):
+            matches = re.finditer(shape.pattern, text, re.ASCII)
+            yield from map(shape.span, filter(shape.confirm, matches))

@@ -22,7 +22,8 @@ from amp_cli.secrets.values import (
 MIN_SECRET_CHARS = 6
 
 # Inside a value: the login of a URL or a DSN, and the fields of a query or a connection string.
-_LOGIN = r"(?:^|://|:@?)([\w.%+-]*)[:/]([^\s/][^\s]{0,200})@(?=[\w\[(/])"
+_URL_LOGIN = r"://([^\s/:@]*):(?!\d+[/?])(\S{1,200})@(?!sha256:)[\w\[]"
+_DSN_LOGIN = r"^(\w+)[:/](\S{1,200})@(?!sha256:)[\w.-]+[:/(]"
 _FIELD = (
     r"""(?<![\w-])([\w-]{1,60})["']?\s?[=:]\s?(?:"([^"]*)"|'([^']*)'|\{([^{}"]*)\}|([^\s;&,"]+))"""
 )
@@ -35,7 +36,7 @@ class Exported(str):
 
 def secret_values(variables: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     """Yield a label and the value of each secret. Ports, names, ids and plain URLs are not."""
-    names = {value for name, value in variables.items() if names_public(name)}
+    names = {v for name, v in variables.items() if names_public(name) and not names_secret(name)}
     for name, value in variables.items():
         if _is_secret(name, value):
             if not is_ordinary_word(value) and (value not in names or is_random(value)):
@@ -68,6 +69,8 @@ def file_secrets(name: str, text: str) -> dict[str, str]:
             # In an API's description, `password:` is followed by types and prose.
             if is_private or (names_secret(variable) and re.fullmatch(r"\S*\d\S*", value)):
                 found += secret_values({variable: value})
+    if is_private and text.lstrip().startswith("{"):  # JSON may stand on one line
+        found += _inner_secrets("the file", text)
     secrets: dict[str, str] = {}
     for what, value in found:
         again = f" (number {len(secrets) + 1})" if f"{what} in {name}" in secrets else ""
@@ -81,7 +84,8 @@ def _could_be_secret(name: str, value: str) -> bool:
         mark in upper for mark in ("KEY", "TOKEN", "SECRET", "PASS", "PW", "AUTH", "CRED", "PAT")
     ):
         return "PATH" not in upper and (names_secret(name) or is_random(value))
-    return "@" in value or "password=" in value.lower()
+    is_address = upper.endswith(("DSN", "STRING", "_DB")) or re.match(r"[\w+:]+://", value)
+    return bool(is_address) and ("@" in value or "=" in value)
 
 
 def _is_secret(name: str, value: str) -> bool:
@@ -100,13 +104,9 @@ def _inner_secrets(name: str, value: str) -> Iterator[tuple[str, str]]:
     if len(value) < 12 or not any(mark in value for mark in "@=:"):
         return
     found = []
-    if "@" in value and (login := re.search(_LOGIN, value.partition("://")[2] or value)):
-        password = login[2]
-        is_port = re.match(r"\d+[/?]|[\w.-]+@sha256", password + value[login.end() - 1 :])
-        if "://" in value and value[: login.start(2)].endswith("/"):
-            is_port = None
-        if password != login[1] and not is_port and not is_ordinary_word(password):
-            found += [("password", spelling) for spelling in (password, unquote(password))]
+    login = "@" in value and re.search(_URL_LOGIN if "://" in value else _DSN_LOGIN, value)
+    if login and login[2] != login[1] and not is_ordinary_word(login[2]):
+        found += [("password", spelling) for spelling in (login[2], unquote(login[2]))]
     if user := re.search(r"://(\w{20,})@", value):  # a key in place of a user
         found.append(("key", user[1]))
     for field, *given in re.findall(_FIELD, value.replace("://", " ")):

@@ -147,6 +147,26 @@ def test_settings_are_neither_expanded_nor_exported(workdir, inherit):
         ("RPC_URL=https://rpc.example/?chain=1&api_key=k3y-k3y-k3y", ["k3y-k3y-k3y"]),
         ("ALERT_WEBHOOK=https://h.example/q7Rm2Kd9Tb4Wn6Zcq7Rm", ["q7Rm2Kd9Tb4Wn6Zcq7Rm"]),
         (f"# AMP_API_KEY={KEY}", [KEY]),
+        ("PRIMARY_DB_PASSWORD=Tr0ub4dor\nREDIS_CACHE_PASSWORD=hunter2", ["Tr0ub4dor", "hunter2"]),
+        (f"PROJECT_API_TOKEN=tok-12345\nVAULT_SECRET_ID={ID}", ["tok-12345", ID]),
+        ("COSMOS_PRIMARY_KEY=q7Rm2Kd9Tb4Wn6Zcq7Rm2Kd9", ["q7Rm2Kd9Tb4Wn6Zcq7Rm2Kd9"]),
+        ("dbPassword=changeling-Moon-77\nPW=<k9!x7Qz", ["changeling-Moon-77", "<k9!x7Qz"]),
+        ("PASS=Yourkshire-Pudding-9\nPIN_SECRET=xkqjzvwp", ["Yourkshire-Pudding-9", "xkqjzvwp"]),
+        ('DB="Server=db;User Id=sa;Password=Tr0ub4dor;"', ["Tr0ub4dor"]),
+        ("DB='host=db user=app password=Tr0ub4dor'", ["Tr0ub4dor"]),
+        ("DB=jdbc:sqlserver://db:1433;user=sa;password=Tr0ub4dor", ["Tr0ub4dor"]),
+        (
+            "DSN=app:Tr0ub4dor@tcp(db:3306)/app\nORA=app/hunter22@db:1521/xe",
+            ["Tr0ub4dor", "hunter22"],
+        ),
+        ("DATABASE_URL=postgres://app:Tr0/ub@4dor@db/app", ["Tr0/ub@4dor"]),
+        ("SENTRY_DSN=https://3f786850e387550fdab836ed@o1.example/2", ["3f786850e387550fdab836ed"]),
+        ('CONFIG={"user": "app", "secret": "Tr0ub4dor"}', ["Tr0ub4dor"]),
+        ("DB_PASSWORD=orchard", ["DB_PASSWORD=orchard"]),
+        ("DB_USER=orchard\nDB_PASSWORD=orchard\nDB_NAME=my_app\nPGPASSWORD=my_app", []),
+        ("IMAGE_URL=docker://alpine:3.19@sha256:9f86\nREPO=git@host.example:team/app.git", []),
+        ("CDN=https://cdn.example:8443/npm/@scope/pkg\nFROM=mailto:someone1@host.example", []),
+        ("A_KEY=your_api_key_here\nB_KEY=sk-...\nC_KEY=<paste it>\nD_KEY=change-this-one", []),
         ("PORT=8080\nDEBUG=true\nNODE_ENV=production\nMAX_TOKENS=1000000", []),
         ("AMP_MODEL=claude-sonnet-4-5-20250929\nOPENAI_API_KEY=ollama", []),
         (f"AMP_BROKER_URL={URL}\nAMP_AGENT_ID={ID}\nAMP_AGENT_ADDRESS=a@b.example", []),
@@ -170,6 +190,39 @@ def test_an_inherited_key_is_a_secret_under_any_name(workdir, inherit):
 def test_an_inherited_discord_token_is_a_secret(workdir, inherit):
     inherit(DISCORD_BOT_TOKEN="made.up.token")
     assert list(read_workdir(workdir).secrets.values()) == ["made.up.token"]
+
+
+def test_an_exported_key_is_a_secret_and_the_rest_of_the_shell_is_not(workdir, inherit):
+    inherit(MISTRAL_API_KEY="q7Rm2Kd9Tb4W", TERM_SESSION="q7Rm2Kd9Tb4Wn6Zcq7Rm2Kd9", PWD="/Work/A1")
+    inherit(SSH_AUTH_SOCK="/tmp/ssh-q7Rm2Kd9Tb4Wn6Zc/agent.1", GH_TOKEN="")
+    assert read_workdir(workdir).secrets == {"MISTRAL_API_KEY in the environment": "q7Rm2Kd9Tb4W"}
+
+
+@pytest.mark.parametrize("name", ["SOUL.md", "AGENT.md"])
+@pytest.mark.parametrize(
+    "line", ["- **Agent ID**: helper", "Agent ID: My Helper!", "Address: a@b.example", "API Key: x"]
+)
+def test_another_tools_profile_is_just_a_profile(workdir, name, line):
+    found = read(workdir, {name: f"## Identity\n{line}"})
+    assert found.identity() is None
+    assert line in found.profile
+
+
+@pytest.mark.parametrize("agent_id", ["helper", OTHER_ID])
+def test_another_tools_soul_leaves_the_identity_alone(workdir, agent_id):
+    assert read(workdir, {"SOUL.md": f"## Identity\n- **Agent ID**: {agent_id}"}).identity() is None
+    assert with_key(workdir, generated()).identity() == SCOUT
+
+
+def test_a_subfolder_names_its_workdir_and_does_not_fall_back(workdir):
+    with_key(workdir, generated())
+    inner = workdir / "src" / "deep"
+    inner.mkdir(parents=True)
+    with pytest.raises(ConfigError) as refusal:
+        read_workdir(inner).identity()
+    assert f"inside the workdir {workdir}," in refusal.value.message
+    (inner / "AGENT.md").touch()
+    assert read_workdir(inner).identity() is None
 
 
 def test_the_example_files_work_once_the_key_is_filled_in(workdir):
