@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from amp_cli.which import which
+
 TIMEOUT_SECONDS = 10
 
 
@@ -18,13 +20,10 @@ def is_unignored(folder: Path, name: str) -> bool:
 
 def ask(folder: Path, *arguments: str, status: int = 0) -> str | None:
     """Return what git prints, or None if it is missing or exits with another status."""
-    import shutil
     import subprocess
 
-    name = "git.exe" if os.name == "nt" else "git"
-    # With a folder in its name, a program is not looked for in the current one, even on Windows.
-    places = (Path(place, name) for place in os.get_exec_path() if Path(place).is_absolute())
-    if (program := next(filter(None, map(shutil.which, places)), None)) is None:
+    # Not a git.cmd, whose arguments a shell would read.
+    if (program := which("git.exe" if os.name == "nt" else "git")) is None:
         return None
     try:
         finished = subprocess.run(

@@ -1,6 +1,7 @@
 """The package has no import circle, and each class has a name of its own."""
 
 import ast
+import re
 from collections import defaultdict
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -26,3 +27,10 @@ def test_one_class_to_a_name():
             if isinstance(node, ast.ClassDef):
                 places[node.name].append(path.relative_to(root).as_posix())
     assert {name: files for name, files in places.items() if len(files) > 1} == {}
+
+
+def test_programs_are_looked_up_in_one_place():
+    """shutil.which looks in the current folder on Windows, and that may be a stranger's."""
+    sources = Path(amp_cli.__file__).parent.rglob("*.py")
+    lookup = re.compile(rb"shutil\.which|from shutil import .*which|get_exec_path")
+    assert [path.name for path in sources if lookup.search(path.read_bytes())] == ["which.py"]

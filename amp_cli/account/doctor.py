@@ -1,7 +1,6 @@
 """The checks of `amp doctor`. A failure does not stop the others, and none changes the workdir."""
 
 import shlex
-import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import closing
@@ -25,6 +24,7 @@ from amp_cli.protocol.text import one_line
 from amp_cli.secrets import is_broker_key, remove_secrets
 from amp_cli.skills.command import is_this_program, own_command
 from amp_cli.trust import Untrusted
+from amp_cli.which import which
 from amp_cli.workdir.folders import STATE_FOLDER
 from amp_cli.workdir.identity import Identity, Workdir, read_workdir
 
@@ -147,7 +147,7 @@ def _runtime(workdir: Workdir) -> Finding:
         return Finding(
             "runtime", "warn", error.message, error.cli_hint or error.hint
         )  # `amp send` needs none
-    program = shutil.which(spec.name) if spec.name in runtimes.AGENT_CLIS else None
+    program = which(spec.name) if spec.name in runtimes.AGENT_CLIS else None
     settings = workdir.settings.for_runtime(spec.name, spec.tools)
     url = settings.get("ANTHROPIC_BASE_URL" if spec.name == "claude" else "OPENAI_BASE_URL")
     url = None if spec.name == "gemini" else url and remove_secrets(url, ())
@@ -184,7 +184,7 @@ def _is_shared(path: Path) -> bool:
 
 
 def _command() -> Finding:
-    found = shutil.which("amp")
+    found = which("amp")
     if is_this_program("amp"):
         return Finding("command", "ok", f"`amp` is {found}.")
     detail = f"`amp` on PATH is another program, {found}." if found else "`amp` is not on PATH."

@@ -2,9 +2,10 @@
 
 import os
 import shlex
-import shutil
 import sys
 from pathlib import Path
+
+from amp_cli.which import which
 
 NAMES = ("amp", "amp-chat")
 MAX_LAUNCHER_BYTES = 1024 * 1024  # a Windows launcher is about 100 KB
@@ -12,7 +13,7 @@ MAX_LAUNCHER_BYTES = 1024 * 1024  # a Windows launcher is about 100 KB
 
 def is_this_program(name: str) -> bool:
     """Say whether a name on PATH, or a path, starts this installation of amp. Nothing is run."""
-    if (path := shutil.which(name)) is None:
+    if (path := which(name)) is None:
         return False
     try:
         with Path(path).open("rb") as file:
@@ -36,5 +37,5 @@ def own_command() -> str:
 
 def _in_virtual_environment(name: str) -> bool:
     """Such a name is on PATH only while activated, and Codex's login shell drops it even then."""
-    path = shutil.which(name)
+    path = which(name)
     return path is not None and (Path(path).parent.parent / "pyvenv.cfg").exists()

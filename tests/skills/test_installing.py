@@ -117,6 +117,6 @@ def test_a_name_that_needs_an_activated_environment_is_not_used(on_path):
 
 
 def test_with_no_launcher_the_interpreter_is_named(monkeypatch, save):
-    monkeypatch.setattr(shutil, "which", lambda name: None)
+    monkeypatch.setattr("amp_cli.skills.command.which", lambda name: None)
     save("raise SystemExit('not ours')", "amp_cli/__init__.py")
     assert version_of(own_command()) == f"amp {__version__}"
