@@ -4,7 +4,6 @@ Each chain belongs to one runner: that of the process where it began. When a run
 way, the next one to look adopts its chains.
 """
 
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -14,7 +13,7 @@ from typing import Self
 
 from amp_cli import runtimes
 from amp_cli.errors import AmpError, ConfigError, Interrupted, RuntimeFailed, StorageError
-from amp_cli.runtimes import Host, Runtime, RuntimeSpec, Toolbox
+from amp_cli.runtimes import Host, Reply, Runtime, RuntimeSpec, Toolbox, Usage
 from amp_cli.secrets import remove_secrets
 from amp_cli.team import history, liveness, prompt, rules, turns
 from amp_cli.team.core import TURN_VARIABLE, WORKDIR_VARIABLE, Team
@@ -190,12 +189,13 @@ class Runner:
             self._turn_stops.pop(token).set()
 
     def _take_turn(self, job: Job, stop: Event) -> None:
-        reply, error = "", None
+        reply, usage, error = "", Usage(), None
         host = Host(workdir=self._team.workdir, stop=stop)
         try:
             files = read_workdir(host.workdir)  # afresh, as a runner may outlive an edit of .env
             host = replace(host, secrets=[*files.secrets.values()], settings=files.settings)
-            reply = remove_secrets(self._compose(job, host), host.secrets)
+            said = self._compose(job, host)
+            usage, reply = said.usage, remove_secrets(_checked(said.body), host.secrets)
         except Interrupted:
             return
         except AmpError as failure:
@@ -207,21 +207,18 @@ class Runner:
             self._stop.set()
         with self._store.writing():
             if job.cause != "contact":
-                self._store.add_usage(job.agent, {})
+                self._store.add_usage(job.agent, usage.as_json())
             turns.finish(self._store, job, reply=reply, error=error)
 
-    def _compose(self, job: Job, host: Host) -> str:
+    def _compose(self, job: Job, host: Host) -> Reply:
         store = self._store
         with store.reading():
             turn, spec = prompt.turn_for(store, job), store.setup(job.agent).runtime
             tools = rules.tools_for(store.person(job).tier, spec.tools)
         runtime = self._load(replace(spec, tools=tools), host)
-        reply = runtime.reply(replace(turn, toolbox=self._toolbox(job))).body or "Done."
-        if len(reply) > rules.MAX_MESSAGE_CHARS:
-            raise RuntimeFailed(
-                f"Its reply has {len(reply):,} characters, "
-                f"and the limit is {rules.MAX_MESSAGE_CHARS:,}."
-            )
+        turn = replace(turn, toolbox=self._toolbox(job))
+        reply = runtime.reply(turn)
+        runtime.prepare(turn)  # an empty conversation, for whichever agent is next
         return reply
 
     def _toolbox(self, job: Job) -> Toolbox:
@@ -229,7 +226,14 @@ class Runner:
         return Toolbox(
             tools=team.tools(caller),
             call=lambda name, arguments: team.call(name, arguments, caller).result,
-            # -P keeps files in the workdir, which an agent may write, off the import path.
-            mcp_command=[sys.executable, "-P", "-m", "amp_cli", "team", "mcp"],
             env={TURN_VARIABLE: job.token or "", WORKDIR_VARIABLE: str(team.workdir)},
         )
+
+
+def _checked(reply: str) -> str:
+    if len(reply) > rules.MAX_MESSAGE_CHARS:
+        raise RuntimeFailed(
+            f"Its reply has {len(reply):,} characters, "
+            f"and the limit is {rules.MAX_MESSAGE_CHARS:,}."
+        )
+    return reply or "Done."

@@ -86,7 +86,6 @@ class Toolbox:
     tools: Sequence[ToolSpec]
     call: Callable[[str, Mapping[str, Any]], Mapping[str, Any]]  # may raise AmpError
     env: Mapping[str, str] = field(default_factory=dict)  # how an --exec program reaches them
-    mcp_command: Sequence[str] = ()
 
     @classmethod
     def of(cls, setting: Setting, *tools: type[Tool[Setting]]) -> "Toolbox":

@@ -6,6 +6,7 @@ from contextlib import suppress
 import pytest
 
 from amp_cli.errors import ConfigError, Interrupted, Refused
+from amp_cli.runtimes import Reply, Usage
 from amp_cli.runtimes.prompt import MAX_TRANSCRIPT_CHARS, render
 from amp_cli.team.core import Team
 from amp_cli.team.model import Person, Tier, ToolCaller
@@ -285,3 +286,12 @@ def test_a_surface_answers_channel_read_for_other_processes_while_it_runs(team, 
             with pytest.raises(ConfigError, match="already showing"), Runner(other, reader=reader):
                 pass
         assert read("<#900>") == []
+
+
+def test_what_the_models_used_is_added_up(driver):
+    driver.cast["coordinator"] = lambda turn: Reply("Hello.", usage=Usage(100, None, 7, 0.25))
+    driver.say("coordinator", "Hi")
+    driver.say("coordinator", "Hi again")
+    assert "200 tokens in" in driver.command("coordinator", "/status")
+    (used,) = driver.team.store.usage()
+    assert (used["cached_tokens"], used["output_tokens"], used["cost_usd"]) == (None, 14, 0.5)
