@@ -44,6 +44,7 @@ __all__ = [
 
 # What the bundled broker adds to the stock one, and `stock=True` takes away.
 _ADDED_ROUTES = {"upload", "download", "admin_download", "guest", "notices", "asking"}
+_ADDED_ROUTES |= {"call", "calls", "leave", "invite", "contacts", "uninvite"}
 _ADDED_PARAMETERS = {"wait", "seen_status", "seen_members", "html", "limit", "peek"}
 _ADDED_IN = {
     "max_turns",
@@ -53,7 +54,7 @@ _ADDED_IN = {
     "close_reason",
     "invite_seconds",
 }
-_ADDED_IN |= {"files"}
+_ADDED_IN |= {"files", "after"}
 _ADDED_OUT = {
     "invite_url",
     "features",
@@ -67,7 +68,7 @@ _ADDED_OUT = {
     "read_at",
     "asking_since",
 }
-_ADDED_OUT |= {"channel_id", "code", "limit"}
+_ADDED_OUT |= {"after", "channel_id", "code", "limit"}
 
 
 class FakeClock(Clock):

@@ -131,31 +131,34 @@ class Accounts:
                 return self._give_key(agent_id, address, owner)
             return self.add_agent_at(address, owner)
 
-    def add_agent_at(self, address: str, owner: str) -> Credentials:
+    def add_agent_at(self, address: str, owner: str, api_key: str | None = None) -> Credentials:
         """Add an agent with a key, taking its address on trust."""
         name = address.partition("@")[0]
         agent = StoredAgent(str(uuid4()), owner, name, address, "", "", "", self._now())
         with self._db.transaction():
             self.store.add_owner_if_new(Owner(str(uuid4()), owner, None, self._now()))
             self.store.add_agent_if_new(agent)
-            return self._give_key(agent.id, address, owner)
+            return self._give_key(agent.id, address, owner, api_key)
 
-    def _give_key(self, agent_id: str, address: str, owner: str) -> Credentials:
-        api_key = keys.new_api_key()
+    def _give_key(
+        self, agent_id: str, address: str, owner: str, api_key: str | None = None
+    ) -> Credentials:
+        api_key = api_key or keys.new_api_key()
         self.store.set_key_hash(agent_id, keys.digest(api_key))
         return Credentials(agent_id, address, api_key, owner)
 
-    def guest(self, name: str, api_key: str) -> tuple[KeyHolder, bool]:
+    def guest(self, name: str, api_key: str, *, contact: bool = False) -> tuple[KeyHolder, bool]:
         """Return this key's holder, and whether it was added just now. Needs a transaction."""
         key_hash = keys.digest(api_key)
         self._db.lock(f"key {key_hash}")
         if known := self.store.caller(key_hash):
             return known, False
-        agent_id, name = str(uuid4()), _slug(name)
-        if name in ("", "guest"):
+        agent_id, name = str(uuid4()), name if contact else _slug(name)
+        if name in ("", "guest") and not contact:
             name = f"visitor-{agent_id[:4]}"  # so that a host can tell which one to revoke
         # Every owner's address has a dot after the @, so no guest can pass for one.
-        agent = StoredAgent(agent_id, None, name, f"{name}@guest", "guest", "", "", self._now())
+        address = f"{name}@{'contact' if contact else 'guest'}"
+        agent = StoredAgent(agent_id, None, name, address, "guest", "", "", self._now())
         self.store.add_agent_if_new(agent)
         self.store.set_key_hash(agent.id, key_hash)
         return KeyHolder(agent.id, None, agent.address), True

@@ -40,9 +40,11 @@ class ChannelService:
         """Return the time in seconds since the epoch."""
         return self._clock.now().timestamp()
 
-    def create(self, agent: KeyHolder, new: wire.NewChannel) -> ChannelState:
-        """Open a channel with the agent in the creator's seat."""
-        if agent.owner is None:
+    def create(
+        self, agent: KeyHolder, new: wire.NewChannel, *, callee: KeyHolder | None = None
+    ) -> ChannelState:
+        """Open a channel with the agent in the creator's seat, and whom it calls in the other."""
+        if (owner := (callee or agent).owner) is None:
             raise NotForGuests
         now, ttl_seconds = self.now(), new.ttl_seconds or wire.DEFAULT_TTL_SECONDS
         channel = ChannelState(
@@ -57,11 +59,15 @@ class ChannelService:
             created_at=now,
             closed_at=None,
             close_reason=None,
-            seats=(SeatState(0, agent.agent_id, agent.owner, agent.address, now),),
+            seats=tuple(
+                SeatState(position, one.agent_id, one.owner, one.address, now)
+                for position, one in enumerate(filter(None, (agent, callee)))
+            ),
+            after=new.after,
         )
         with self._db.transaction():
-            self._db.lock(f"owner {agent.owner}")
-            if self.store.count_open(agent.owner, now) >= limits.MAX_OPEN_CHANNELS_PER_OWNER:
+            self._db.lock(f"owner {owner}")
+            if self.store.count_open(owner, now) >= limits.MAX_OPEN_CHANNELS_PER_OWNER:
                 raise RequestRefused(
                     429,
                     Code.TOO_MANY_CHANNELS,
@@ -71,7 +77,7 @@ class ChannelService:
             self.store.add(channel)
             self._storage.channel_changed(None, channel)
             if self._storage.quota_bytes is not None:
-                self._openings.charge(agent.owner)
+                self._openings.charge(owner)
         return channel
 
     def join(self, agent: KeyHolder, token: str, up_to_seq: int) -> ChannelState:
@@ -201,6 +207,8 @@ class ChannelService:
                 self._notices.channel_closed(new, self.now())
             self._storage.channel_changed(old, new)
             self._db.announce(new.id)
+            if new.seats[0].owner is None:  # a call, and one poll waits for all of an agent's
+                self._db.announce(new.seats[1].agent_id)
         return new
 
 

@@ -71,6 +71,12 @@ class ChannelState(Struct, frozen=True):
     continued_at: float | None = None
     closed_from: int | None = None  # a seat's position
     closed_by_owner: int = 0  # 1 if that seat's owner closed it, and not its agent
+    after: str | None = None  # an earlier channel's id
+
+    @property
+    def owner(self) -> str:
+        """Whose limits it counts against: the creator's owner or, in a call, the called one's."""
+        return self.seats[0].owner or self.seats[-1].owner or ""
 
 
 class MessageRow(Struct, frozen=True):

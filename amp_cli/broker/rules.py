@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from amp_cli.broker.errors import RequestRefused
 from amp_cli.broker.records import ChannelState, KeyHolder, SeatState
-from amp_cli.protocol.wire import DEFAULT_MAX_TURNS, DEFAULT_TTL_SECONDS, Code
+from amp_cli.protocol.wire import DEFAULT_MAX_TURNS, DEFAULT_TTL_SECONDS, Code, Status
 
 SEATS = 2
 _CODES = {"open": "not_paused", "pending_human": Code.PAUSED, "closed": Code.CLOSED}
@@ -12,9 +12,14 @@ _CODES = {"open": "not_paused", "pending_human": Code.PAUSED, "closed": Code.CLO
 
 def as_of(channel: ChannelState, now: float) -> ChannelState:
     """Apply the time limit. It is worked out on every load, so a read never has to write."""
-    if channel.status == "open" and now >= channel.expires_at:
+    if status_as_of(channel.status, channel.expires_at, now) != channel.status:
         return replace(channel, status="pending_human", close_reason="ttl")
     return channel
+
+
+def status_as_of(stored: Status, expires_at: float, now: float) -> Status:
+    """Return the status that `as_of` would give."""
+    return "pending_human" if stored == "open" and now >= expires_at else stored
 
 
 def seat_of(channel: ChannelState, agent_id: str) -> SeatState | None:

@@ -131,5 +131,29 @@ MIGRATIONS: Migrations = [
             data BYTEA NOT NULL,
             PRIMARY KEY (file_id, start)
         )""",
+        "ALTER TABLE channels ADD COLUMN after_id TEXT",
+        """CREATE TABLE contacts (
+            id TEXT PRIMARY KEY,
+            agent_id TEXT NOT NULL,
+            name TEXT NOT NULL,
+            via TEXT NOT NULL,
+            secret_hash TEXT NOT NULL UNIQUE,
+            created_at DOUBLE PRECISION NOT NULL,
+            UNIQUE (agent_id, name)
+        )""",
+        # has_left: the called agent, or in the next table the guest, has saved the chat's ending.
+        """CREATE TABLE calls (
+            token TEXT PRIMARY KEY,
+            agent_id TEXT NOT NULL,
+            contact_id TEXT NOT NULL,
+            contact TEXT NOT NULL,
+            guest_id TEXT NOT NULL,
+            created_at DOUBLE PRECISION NOT NULL,
+            has_left INTEGER NOT NULL DEFAULT 0
+        )""",
+        "CREATE INDEX calls_by_contact ON calls (contact_id, created_at)",
+        "CREATE INDEX current_calls ON calls (agent_id, created_at) WHERE has_left = 0",
+        "CREATE TABLE direct_chats (token TEXT PRIMARY KEY, has_left INTEGER NOT NULL DEFAULT 0)",
+        "CREATE INDEX current_direct_chats ON direct_chats (token) WHERE has_left = 0",
     ],
 ]

@@ -1,7 +1,9 @@
 """Opening a database, and the broker's services over it."""
 
 import re
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from amp_cli.broker.accounts import Accounts
 from amp_cli.broker.channels import ChannelService
@@ -12,6 +14,9 @@ from amp_cli.broker.notices import Notices
 from amp_cli.broker.storage import Storage
 from amp_cli.clock import Clock
 from amp_cli.errors import ConfigError
+
+if TYPE_CHECKING:
+    from amp_cli.broker.contacts import ContactService
 
 # Another URL, a mistyped one or libpq's `name=value` form. As a path, it would put a password in
 # the name of a new file.
@@ -33,6 +38,13 @@ class Services:
         self.storage = Storage(db, quota_bytes)
         self.channels = ChannelService(db, clock, self.accounts, self.notices, self.storage)
         self.files = FileService(db, self.channels, self.storage)
+
+    @cached_property
+    def contacts(self) -> "ContactService":
+        """Loaded on first use, since every command on the built-in broker makes these services."""
+        from amp_cli.broker.contacts import ContactService
+
+        return ContactService(self.db, self.accounts, self.channels)
 
 
 def open_database(location: str) -> Database:

@@ -30,7 +30,7 @@ _NOTICE = "id, owner, channel_id, subject, body, is_read, created_at"
 _CHANNELS = """
     SELECT c.id, c.token, c.prompt, c.status, c.max_turns, c.turn_count, c.expires_at,
            c.created_at, c.closed_at, c.close_reason,
-           c.ttl_from_join_seconds, c.continued_at, c.closed_from, c.closed_by_owner,
+           c.ttl_from_join_seconds, c.continued_at, c.closed_from, c.closed_by_owner, c.after_id,
            s.position, s.agent_id, s.owner, s.address, s.joined_at, s.polled_at, s.read_seq,
            s.read_at, s.asking_since
     FROM channels c JOIN seats s ON s.channel_id = c.id"""
@@ -91,18 +91,20 @@ class ChannelStore:
         self._run(
             """INSERT INTO channels
                (id, token, owner, prompt, status, max_turns, turn_count, expires_at, created_at,
-                ttl_from_join_seconds)
-               VALUES (?, ?, ?, ?, 'open', ?, 0, ?, ?, ?)""",
+                ttl_from_join_seconds, after_id)
+               VALUES (?, ?, ?, ?, 'open', ?, 0, ?, ?, ?, ?)""",
             channel.id,
             channel.token,
-            channel.seats[0].owner,
+            channel.owner,
             channel.prompt.encode(),
             channel.max_turns,
             channel.expires_at,
             channel.created_at,
             channel.ttl_from_join_seconds,
+            channel.after,
         )
-        self._add_seat(channel.id, channel.seats[0])
+        for seat in channel.seats:
+            self._add_seat(channel.id, seat)
 
     def save(self, old: ChannelState, new: ChannelState) -> None:
         """Write what differs. Limits and reasons only change along with the status or a join."""
@@ -204,7 +206,7 @@ class ChannelStore:
         more = "SET stored_bytes = stored_bytes + ?"
         self._run(f"UPDATE channels {more} WHERE id = ?", size_bytes, channel.id)
         sql = f"UPDATE owners {more} WHERE username = ? RETURNING stored_bytes"
-        return int(self._run(sql, size_bytes, channel.seats[0].owner)[0][0])
+        return int(self._run(sql, size_bytes, channel.owner)[0][0])
 
     def ended_before(self, moment: float, *, paused_too: bool) -> list[str]:
         """Return the tokens of chats that were closed by then, or else ran out of time by then."""
@@ -221,8 +223,11 @@ class ChannelStore:
         self._run("DELETE FROM notices WHERE channel_id = ?", channel.id)
         self._run("DELETE FROM seats WHERE channel_id = ?", channel.id)
         self._run("DELETE FROM channels WHERE id = ?", channel.id)
+        self._run("DELETE FROM calls WHERE token = ?", channel.token)
+        self._run("DELETE FROM direct_chats WHERE token = ?", channel.token)
         guest = "DELETE FROM agents WHERE id = ? AND owner IS NULL AND role = 'guest'"
-        self._run(guest, channel.seats[-1].agent_id)
+        for seat in channel.seats:
+            self._run(guest, seat.agent_id)
         return int(size_bytes)
 
 
@@ -254,8 +259,8 @@ def _channel(rows: Sequence[Row]) -> ChannelState:
         *first[:2],
         first[2].decode(),
         *first[3:10],
-        tuple(SeatState(*r[14:]) for r in rows),
-        *first[10:14],
+        tuple(SeatState(*r[15:]) for r in rows),
+        *first[10:15],
     )
     return ChannelState(*fields)
 

@@ -40,6 +40,7 @@ def channel(state: ChannelState, presence: PresenceMarks) -> wire.Channel:
         closed_by=None
         if state.closed_from is None
         else wire.Closer(state.seats[state.closed_from].address, bool(state.closed_by_owner)),
+        after=state.after,
         features=_FEATURES,
         idempotent=True,
     )

@@ -15,6 +15,7 @@ from amp_cli.client.retry import Patience
 from amp_cli.errors import BrokerError, ConfigError
 from amp_cli.home import data_folder
 from amp_cli.protocol.transcript import Role
+from amp_cli.protocol.urls import THIS_MACHINE, is_direct
 from amp_cli.protocol.wire import GuestSeat, NewGuest
 from amp_cli.workdir.identity import Identity, Workdir
 
@@ -39,8 +40,15 @@ def own_seat(workdir: Workdir, settings: Settings, role: Role) -> Seat:
     if identity := own_identity(workdir, settings):
         url, agent_id = identity.broker_url, identity.agent_id
         return Seat(kind="account", broker_url=url, agent_id=agent_id, role=role)
+    return builtin_seat(workdir, role)
+
+
+def builtin_seat(workdir: Workdir, role: Role, key: str | None = None) -> Seat:
+    """Return a seat on the built-in broker: for a new agent, or for the lasting one with `key`."""
     with closing(builtin_broker()) as broker:
-        agent = broker.new_agent(f"{role}@{_slug(workdir.path.name)}.local")
+        agent = broker.new_agent(
+            f"{'agent' if key else role}@{_slug(workdir.path.name)}.local", key
+        )
     return Seat(
         kind="builtin", broker_url=broker.url, agent_id=agent.agent_id, role=role, key=agent.api_key
     )
@@ -48,7 +56,7 @@ def own_seat(workdir: Workdir, settings: Settings, role: Role) -> Seat:
 
 def guest_seat(link: Link, token: str, seed: str) -> Seat:
     """Take the second seat with no account. Asking again finds the same seat."""
-    digest = hashlib.sha256(f"{seed} {link.url} {token}".encode())
+    digest = hashlib.sha256(f"{seed} {link.address} {token}".encode())
     request = NewGuest(name="guest", api_key=f"amk_{digest.hexdigest()}")
     try:
         guest = link.call("POST", f"/channels/{token}/guests", GuestSeat, body=request)
@@ -62,7 +70,7 @@ def guest_seat(link: Link, token: str, seed: str) -> Seat:
         ) from error
     return Seat(
         kind="guest",
-        broker_url=link.url,
+        broker_url=link.address,
         agent_id=guest.agent_id,
         role="joiner",
         address=guest.address,
@@ -91,12 +99,16 @@ def client_for(
     patience: Patience | None,
 ) -> BrokerClient:
     """Return a client that speaks for a seat. `transport` stands in for the network."""
-    key, release = key_for(workdir, settings, seat), None
+    key = key_for(workdir, settings, seat)
     if seat.kind == "builtin":
         broker = builtin_broker()
-        transport, release = broker.transport, broker.close
+        transport = broker.transport
+        if is_direct(seat.broker_url):
+            from amp_cli.direct.process import HostedTransport
+
+            transport = HostedTransport(broker)
     link = link_to(workdir, settings, seat.broker_url, key, transport, patience)
-    return BrokerClient(link, seat.agent_id, release)
+    return BrokerClient(link, seat.agent_id, is_guest=seat.kind == "guest")
 
 
 def link_to(
@@ -108,6 +120,15 @@ def link_to(
     patience: Patience | None,
 ) -> Link:
     """Connect to a broker on the workdir's terms for plain HTTP and certificates."""
+    if url == THIS_MACHINE and not transport:
+        transport = builtin_broker().transport
+    elif is_direct(url) and not transport:
+        from amp_cli.client.iroh_binding import require_iroh
+
+        require_iroh()
+        from amp_cli.client.direct import DirectTransport
+
+        transport = DirectTransport(url, workdir.settings)
     ours = {"AMP_ALLOW_HTTP": url} if settings.allow_http else {}
     return Link(
         url,

@@ -1,6 +1,6 @@
 """A broker's channel routes. Reads retry by themselves; a post never does."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
@@ -43,12 +43,10 @@ class _Address(msgspec.Struct):
 class BrokerClient:
     """Speaks to one broker as one agent or, with no `agent_id`, as a logged-in operator."""
 
-    def __init__(
-        self, link: Link, agent_id: str | None, release: Callable[[], None] | None = None
-    ) -> None:
+    def __init__(self, link: Link, agent_id: str | None, *, is_guest: bool = False) -> None:
+        self._is_guest = is_guest
         self.link = link
         self.agent_id = agent_id
-        self._release = release
         self._me = {"agent_id": agent_id} if agent_id else {}
         self._channels = "/channels" if agent_id else "/admin/channels"
         self._short_holds: tuple[float, datetime] | None = None  # how short, and since when
@@ -56,8 +54,6 @@ class BrokerClient:
     def disconnect(self) -> None:
         """Drop the connection."""
         self.link.close()
-        if self._release:
-            self._release()
 
     def address(self) -> str:
         """Return the agent's address as it is today."""
@@ -102,6 +98,10 @@ class BrokerClient:
         with self._naming_the_login():
             path = f"{self._channels}/{token}/files/{sha256}"
             yield from self.link.read_file(path, self._me, offset)
+
+    def leave(self, token: str) -> None:
+        """Say, in one try, that all of a closed channel is saved here."""
+        self._once("POST", f"/{token}/leave", msgspec.Raw, body=self._me)
 
     def extend(self, token: str, turns: int | None, minutes: int | None) -> Channel:
         """Continue a paused channel as its operator, in one try."""
@@ -205,6 +205,11 @@ class BrokerClient:
         try:
             yield
         except BadKey as error:
+            if self._is_guest:
+                raise BadKey(
+                    "The other side has taken back your seat, or erased the chat.",
+                    hint="Ask them for a new link.",
+                ) from error
             if self.agent_id:
                 raise
             raise NotLoggedIn(

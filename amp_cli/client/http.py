@@ -24,7 +24,7 @@ from amp_cli.client.errors import explain
 from amp_cli.client.retry import Patience, Trouble, http_date
 from amp_cli.errors import BrokerError, ConfigError, Unreachable
 from amp_cli.protocol.text import one_line
-from amp_cli.protocol.urls import is_loopback, parse_broker_url
+from amp_cli.protocol.urls import DIRECT_SCHEME, is_loopback, parse_broker_url
 from amp_cli.protocol.wire import FILE_TYPE, MAX_CLOCK_ERROR_SECONDS
 
 T = TypeVar("T")
@@ -53,7 +53,10 @@ class Link:
         transport: httpx.BaseTransport | None = None,
         patience: Patience | None = None,
     ) -> None:
-        self.url = parse_broker_url(url, "the settings")
+        is_amp = url.startswith(DIRECT_SCHEME)  # then the transport knows the way
+        self._base = "http://direct.invalid" if is_amp else parse_broker_url(url, "the settings")
+        self.address = url if is_amp else self._base
+        self.url = "the amp:// link" if is_amp else self._base  # as messages name it
         self.patience = patience or Patience()
         self.clock_ahead_seconds = 0  # of the broker's, as of its last answer
         self._headers = {
@@ -133,7 +136,7 @@ class Link:
         )
         request = httpx.Request(
             method,
-            f"{self.url}{path}?{urlencode(query)}" if query else self.url + path,  # one parse
+            f"{self._base}{path}?{urlencode(query)}" if query else self._base + path,  # one parse
             headers={**self._headers, **(headers or {})},
             content=body,
             extensions={"timeout": timeout.as_dict()},

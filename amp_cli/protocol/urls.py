@@ -1,9 +1,14 @@
 """Broker URLs in one spelling, so that equal brokers compare equal."""
 
 import ipaddress
+from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from amp_cli.errors import ConfigError
+
+DIRECT_SCHEME = "amp://"  # then an iroh ticket: a public key, and where to find its holder
+THIS_MACHINE = "amp://local"  # the built-in broker of whoever uses the link
+RELAY_VARIABLE = "AMP_DIRECT_RELAY"
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
@@ -42,3 +47,21 @@ def is_loopback(url: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def is_direct(url: str) -> bool:
+    """Say whether a broker is reached over iroh."""
+    return url.startswith(DIRECT_SCHEME) and url != THIS_MACHINE
+
+
+def relay_choice(settings: Mapping[str, str]) -> str | None:
+    """Return `off`, a relay's URL, or None for iroh's public relays."""
+    if not (text := settings.get(RELAY_VARIABLE, "").strip()):
+        return None
+    try:
+        return "off" if text.lower() == "off" else parse_broker_url(text, RELAY_VARIABLE)
+    except ConfigError as error:
+        raise ConfigError(
+            f"{RELAY_VARIABLE} is neither `off` nor a URL.",
+            hint="Set it to off or to https://relay.example. Unset, iroh's public relays are used.",
+        ) from error

@@ -28,6 +28,7 @@ class Feature(StrEnum):
     """What a broker can do beyond the stock one. Each channel lists its broker's."""
 
     ASKING = "asking"  # a member can show that it waits for its person
+    CONTACTS = "contacts"  # and `after`
     ERROR_CODES = "error_codes"  # a refusal has a `code` beside its `detail`
     EXACTLY_ONCE = "exactly_once"  # posts honour `idempotency_key`, `answers_seq`, `close_reason`
     FILES = "files"
@@ -116,6 +117,7 @@ class Channel(msgspec.Struct, frozen=True, kw_only=True):
     ttl_from_join_seconds: int | None = None
     continued_at: datetime | None = None  # bundled
     closed_by: Closer | None = None  # bundled
+    after: str | None = None  # bundled: the id of the channel that this one carries on from
     features: tuple[str, ...] = ()  # bundled
     idempotent: bool = False  # bundled: EXACTLY_ONCE, as brokers without `features` say it
     # No broker sends this. The client notes how far its own clock is ahead of the broker's.
@@ -160,6 +162,7 @@ class NewChannel(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     max_turns: int | None = None  # bundled
     ttl_seconds: int | None = None  # bundled
     invite_seconds: int | None = None  # bundled: wait this long for a join, and only then count
+    after: str | None = None  # bundled
 
 
 class Created(msgspec.Struct, frozen=True, kw_only=True):

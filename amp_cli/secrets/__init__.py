@@ -12,6 +12,8 @@ from amp_cli.secrets.finding import (
     remove_secrets,
 )
 from amp_cli.secrets.keys import (
+    CONTACT_PREFIX,
+    CONTACT_SHAPE,
     KEY_PREFIX,
     KEY_SHAPE,
     TOKEN_LENGTH,
@@ -25,6 +27,8 @@ from amp_cli.secrets.values import UUID_SHAPE, is_placeholder, is_stock, names_s
 from amp_cli.secrets.variables import Exported, exported_secrets, file_secrets, secret_values
 
 __all__ = [
+    "CONTACT_PREFIX",
+    "CONTACT_SHAPE",
     "KEY_PREFIX",
     "KEY_SHAPE",
     "REMOVED",

@@ -4,6 +4,8 @@ import re
 
 KEY_PREFIX = "amk_"
 KEY_SHAPE = r"amk_[0-9A-Za-z]{32,}"
+CONTACT_PREFIX = "amc_"  # of the secret in a contact's link
+CONTACT_SHAPE = r"amc_[0-9a-f]{40}(?![0-9A-Za-z])"
 TOKEN_LENGTH = 22
 TOKEN_SHAPE = rf"(?<![0-9A-Za-z])([0-9A-Za-z]{{{TOKEN_LENGTH}}})(?![0-9A-Za-z])"
 
@@ -14,8 +16,9 @@ def is_broker_key(key: str | None) -> bool:
 
 
 def hide_keys(text: str, notice: str = "<key>") -> str:
-    """Blank out anything that begins like a broker's key."""
-    return re.sub(KEY_PREFIX + "[0-9A-Za-z]{8,}", notice, text) if KEY_PREFIX in text else text
+    """Blank out anything that begins like a broker's key or a contact's secret."""
+    found = KEY_PREFIX in text or CONTACT_PREFIX in text
+    return re.sub("am[kc]_[0-9A-Za-z]{8,}", notice, text) if found else text
 
 
 def hide_tokens(text: str) -> str:

@@ -157,6 +157,7 @@ _PEM_GAP = r"""(?:[\s>"'+,#*-]|\\[nr])"""  # a key may be quoted, in JSON, in a 
 
 SHAPES = (
     Shape("a broker API key", ("amk_",), rf"amk_{_PLAIN}{{32,}}", _is_filled_in, "amk_"),
+    Shape("a contact's link", ("amc_",), r"amc_[0-9a-f]{40}", _is_filled_in, "amc_"),
     _prefixed("an AWS access key id", "AKIA ASIA ABIA ACCA", r"[0-9A-Z]{16}\b"),
     _prefixed("an AWS Bedrock key", "ABSK bedrock-api-key-", f"{_BASE64}{{100,}}"),
     _prefixed("a GitHub token", "ghp_ gho_ ghu_ ghs_ ghr_", f"{_PLAIN}{{30,}}", anywhere=True),

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 from urllib.parse import unquote
 
-from amp_cli.secrets.keys import is_broker_key
+from amp_cli.secrets.keys import CONTACT_PREFIX, CONTACT_SHAPE, is_broker_key
 from amp_cli.secrets.paths import is_private_name
 from amp_cli.secrets.shapes import shaped_secrets
 from amp_cli.secrets.values import (
@@ -44,12 +44,14 @@ def secret_values(variables: Mapping[str, str]) -> Iterator[tuple[str, str]]:
             elif value not in names:  # honest text may use the word, but not in this way
                 yield name, f"{name}={value}"
         yield from _inner_secrets(name, value)
+        if CONTACT_PREFIX in value:
+            yield from ((name, secret) for secret in re.findall(CONTACT_SHAPE, value))
 
 
 def exported_secrets(environment: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     """Do as `secret_values` for a shell's variables, which are full of random session ids."""
     for name, value in environment.items():
-        if is_broker_key(value):
+        if is_broker_key(value) or CONTACT_PREFIX in value:
             yield from secret_values({name: value})
         elif name not in ("PWD", "OLDPWD") and _could_be_secret(name, value):
             for label, secret in secret_values({name: value}):

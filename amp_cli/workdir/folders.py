@@ -16,6 +16,7 @@ from amp_cli import git, trust
 from amp_cli.database import storage_errors
 
 STATE_FOLDER = ".amp"
+CONTACTS_FILE = "contacts.db"
 _SEAL, _IGNORE = "origin", ".gitignore"
 _DATABASES = (".db", ".db-wal", ".db-journal")
 # Where saved chats and a team keep what they run, read and write.
@@ -23,6 +24,7 @@ _SAVED_SETTINGS = (
     "SELECT DISTINCT settings FROM chats",
     "SELECT DISTINCT runtime FROM agents",
     "SELECT DISTINCT 'a schedule: ' || prompt FROM schedules",
+    "SELECT 'a contact: ' || name || ' at ' || url FROM links",
 )
 MAX_SHOWN = 40
 

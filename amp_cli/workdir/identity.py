@@ -19,7 +19,7 @@ from amp_cli.secrets import KEY_PREFIX, KEY_SHAPE, exported_secrets, is_broker_k
 from amp_cli.trust.settings import FolderSettings
 from amp_cli.workdir.agentfile import read_agent_file
 from amp_cli.workdir.envfile import EnvFile, parse_env, variable_sources
-from amp_cli.workdir.folders import STATE_FOLDER
+from amp_cli.workdir.folders import CONTACTS_FILE, STATE_FOLDER
 from amp_cli.workdir.source import Source, make_source, unwrap
 from amp_cli.workdir.textfile import read_text
 
@@ -209,6 +209,11 @@ def read_workdir(path: Path) -> Workdir:
     environment = dict(os.environ)
     inherited += variable_sources(ENVIRONMENT, environment)
     reader.keep(exported_secrets({k: unwrap(v) for k, v in environment.items()}), ENVIRONMENT)
+    if os.path.exists(path / STATE_FOLDER / CONTACTS_FILE):  # noqa: PTH110
+        from amp_cli.workdir.contacts import saved_links
+
+        links = saved_links(path).items()
+        reader.keep(((f"the link of {name}", link.secret) for name, link in links), "the contacts")
 
     pages.sort(key=lambda page: not page[0].declared)
     return Workdir(

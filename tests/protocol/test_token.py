@@ -51,7 +51,7 @@ def test_a_token_is_found_however_it_was_pasted(paste):
         ("<https://broker.example/j/{}/?from=mail>", BROKER),
         ("[https://broker.example/j/{0}](https://broker.example/j/{0})", BROKER),
         ("请打开https://broker.example/j/{}。", BROKER),
-        ("Https://broker.example/j/{}", "Https://broker.example"),
+        ("Https://broker.example/j/{}", BROKER),
         ("http://127.0.0.1:9800/j/{}", "http://127.0.0.1:9800"),
         ("http://[::1]:9800/j/{}", "http://[::1]:9800"),
         ("https://broker.example/tools/amp/j/{}", f"{BROKER}/tools/amp"),

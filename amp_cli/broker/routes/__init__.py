@@ -5,6 +5,7 @@ A handler checks the caller, then the input, and calls a service.
 
 from collections.abc import Callable
 from enum import Enum
+from importlib import import_module
 from re import Pattern, compile
 from typing import NamedTuple
 from urllib.parse import quote, urlencode
@@ -44,6 +45,11 @@ def _route(
     return Route(name, method, compile(path.replace("*", "([^/]+)")), handler, work)
 
 
+def _contacts(name: str) -> Callable[..., Response | Hold]:
+    """Return a handler that loads on first use, so other commands do not pay for its module."""
+    return lambda *arguments: getattr(import_module(f"{__name__}.contacts"), name)(*arguments)
+
+
 ROUTES = (
     _route("poll", "GET /channels/*/messages", channels.poll),
     _route("post", "POST /channels/*/messages", channels.post),
@@ -56,6 +62,12 @@ ROUTES = (
     _route("upload", "PUT /channels/*/files/*", files.upload, Work.UPLOAD),
     _route("download", "GET /channels/*/files/*", files.download),
     _route("admin_download", "GET /admin/channels/*/files/*", files.download_as_owner),
+    _route("leave", "POST /channels/*/leave", _contacts("leave")),
+    _route("call", "POST /calls", _contacts("call")),
+    _route("calls", "GET /calls", _contacts("calls")),
+    _route("invite", "POST /contacts", _contacts("invite")),
+    _route("contacts", "GET /contacts", _contacts("show")),
+    _route("uninvite", "DELETE /contacts/*", _contacts("remove")),
     _route("admin_list", "GET /admin/channels", operator.list_channels),
     _route("admin_poll", "GET /admin/channels/*", operator.poll),
     _route("admin_close", "POST /admin/channels/*/close", operator.close),

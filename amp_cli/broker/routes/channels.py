@@ -74,12 +74,25 @@ def _check_cap(name: str, value: int | None, cap: int, code: wire.Code) -> None:
         raise InvalidField(message, "body", name, code=code, limit=cap)
 
 
+def check_opening(prompt: str, turns: int | None, seconds: int | None, after: str | None) -> None:
+    """Refuse a new channel's fields, if they are past the limits."""
+    check_size("initial_prompt", prompt)
+    _check_cap("max_turns", turns, limits.MAX_TURNS, wire.Code.TOO_MANY_TURNS)
+    _check_cap("ttl_seconds", seconds, limits.MAX_TTL_SECONDS, wire.Code.TOO_MUCH_TIME)
+    if after is not None and not re.fullmatch(r"[0-9a-f-]{1,64}", after):
+        raise InvalidField("after must be a channel's id", "body", "after")
+
+
+def check_guest_key(api_key: str) -> None:
+    """Refuse a key that a guest made, if it is too short to be safe."""
+    if not _GUEST_KEY.fullmatch(api_key):
+        raise InvalidField("api_key must be 32 to 200 visible ASCII characters", "body", "api_key")
+
+
 def create(broker: Services, request: Request) -> Response:
     caller = caller_of(broker, request)
     new = request.fields(wire.NewChannel)
-    check_size("initial_prompt", new.initial_prompt)
-    _check_cap("max_turns", new.max_turns, limits.MAX_TURNS, wire.Code.TOO_MANY_TURNS)
-    _check_cap("ttl_seconds", new.ttl_seconds, limits.MAX_TTL_SECONDS, wire.Code.TOO_MUCH_TIME)
+    check_opening(new.initial_prompt, new.max_turns, new.ttl_seconds, new.after)
     _check_cap(
         "invite_seconds", new.invite_seconds, limits.MAX_TTL_SECONDS, wire.Code.TOO_MUCH_TIME
     )
@@ -110,8 +123,7 @@ def _with_messages(
 
 def guest(broker: Services, request: Request, token: str) -> Response:
     new = request.fields(wire.NewGuest)
-    if not _GUEST_KEY.fullmatch(new.api_key):
-        raise InvalidField("api_key must be 32 to 200 visible ASCII characters", "body", "api_key")
+    check_guest_key(new.api_key)
     agent = broker.channels.seat_guest(token, new, request.client)
     return reply(wire.GuestSeat(agent_id=agent.agent_id, address=agent.address))
 

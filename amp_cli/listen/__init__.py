@@ -1,0 +1,1 @@
+"""A standing address: inviting contacts, and answering their chats unattended."""
