@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.harness import Options, Report
 
-SUBJECTS = ["commands", "operations", "delivery", "polling", "growth", "broker", "team"]
+SUBJECTS = ["commands", "operations", "delivery", "polling", "growth", "broker", "team", "turns"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("subjects", nargs="*", help=f"default: {' '.join(SUBJECTS)}")
@@ -24,13 +24,16 @@ parser.add_argument(
 )
 parser.add_argument("--peers", type=Path, metavar="DIR", help="the folder with hcom and collab")
 parser.add_argument("--postgres", metavar="URL", help="an empty PostgreSQL database")
+parser.add_argument("--released", type=Path, metavar="AMP", help="the command of amp 0.1.0")
 parser.add_argument("--quick", action="store_true", help="few samples and small sizes")
 given = parser.parse_args()
 
 report = Report()
 print(f"{platform.system()}, {os.cpu_count()} cores, Python {platform.python_version()}")
 with tempfile.TemporaryDirectory(prefix="amp-bench-") as scratch:
-    options = Options(Path(scratch), given.stock, given.peers, given.postgres, given.quick)
+    options = Options(
+        Path(scratch), given.stock, given.peers, given.postgres, given.quick, given.released
+    )
     for subject in given.subjects or SUBJECTS:
         folder = Path(scratch, subject)
         folder.mkdir()

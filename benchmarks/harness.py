@@ -25,6 +25,7 @@ class Options:
     peers: Path | None = None  # a folder holding the hcom and collab commands
     postgres: str | None = None
     quick: bool = False  # fewer samples and smaller sizes, to check that the benchmarks run
+    released: Path | None = None  # the amp command of an earlier release
 
 
 @dataclass

@@ -28,9 +28,14 @@ from benchmarks.stopwatch import PATIENCE_SECONDS, Deliver, arrival, from_spawn,
 COLLAB_OFF = ("share_stats", "stats_auto_setup", "worker_auto_start", "task_auto_pickup")
 
 
+def other_networks() -> list[str]:
+    """Return this machine's network interfaces, loopback aside."""
+    return [name for _, name in socket.if_nameindex() if name not in ("lo", "lo0")]
+
+
 def require_loopback_only() -> None:
     """Refuse to go on where a peer could reach another machine."""
-    if others := [name for _, name in socket.if_nameindex() if name not in ("lo", "lo0")]:
+    if others := other_networks():
         raise SystemExit(
             f"--peers needs a machine with only loopback, and this one has {', '.join(others)}. "
             "benchmarks/peers.py shows how to make one."

@@ -55,6 +55,7 @@ class Gemini(AcpCli):
         if login and not saved and self.confined:
             # `authenticate` would also save the choice in the user's settings.
             self.cwd = self.own_folder(f"gemini-{login}")
+            self.env["GEMINI_CLI_TRUST_WORKSPACE"] = "true"  # --skip-trust comes too late for this
             (self.cwd / ".gemini").mkdir(exist_ok=True)
             settings = json.dumps({"security": {"auth": {"selectedType": login}}})
             write_file(self.cwd / ".gemini" / "settings.json", settings.encode())

@@ -49,6 +49,31 @@ class Live:
         self.model = model
         self.home = home
 
+    def set_up(self, path):
+        """Write each CLI's settings, and return the whole environment, with `path` as PATH."""
+        url = self.model.url
+        self.write(".codex/config.toml", _CODEX_CONFIG.format(url=url))
+        auth = {"security": {"auth": {"selectedType": "gemini-api-key"}}}
+        self.write(".gemini/settings.json", auth)
+        provider = {
+            "npm": "@ai-sdk/openai-compatible",
+            "options": {"baseURL": f"{url}/v1", "apiKey": PROVIDER_KEY},
+            "models": {"mock": {"modalities": {"input": ["text", "image"], "output": ["text"]}}},
+        }
+        self.write(".config/opencode/opencode.json", {"provider": {"mock": provider}})
+        return {
+            "PATH": path,
+            "HOME": str(self.home),
+            "AMP_HOME": str(self.home / "amp"),
+            "LANG": "C.UTF-8",
+            "ANTHROPIC_BASE_URL": url,
+            "ANTHROPIC_API_KEY": PROVIDER_KEY,
+            "GOOGLE_GEMINI_BASE_URL": url,
+            "GEMINI_API_KEY": PROVIDER_KEY,
+            "OPENAI_BASE_URL": f"{url}/v1",
+            "OPENAI_API_KEY": PROVIDER_KEY,
+        }
+
     def use(self, runtime):
         """Return amp's options for this runtime, or skip the test if it is not installed."""
         if runtime in CLIS and not shutil.which(runtime):
@@ -70,35 +95,13 @@ def live(tmp_path, monkeypatch):
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         pytest.fail("Live tests need a network with only loopback. Run them with tests/live/run.")
 
-    home = tmp_path / "home"
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     for name in list(os.environ):
         if not name.startswith(("AMP_TEST_", "PYTEST_")):
             monkeypatch.delenv(name)
     with MockModel() as model:
-        variables = {
-            "PATH": path,
-            "HOME": str(home),
-            "AMP_HOME": str(home / "amp"),
-            "LANG": "C.UTF-8",
-            "ANTHROPIC_BASE_URL": model.url,
-            "ANTHROPIC_API_KEY": PROVIDER_KEY,
-            "GOOGLE_GEMINI_BASE_URL": model.url,
-            "GEMINI_API_KEY": PROVIDER_KEY,
-            "OPENAI_BASE_URL": f"{model.url}/v1",
-            "OPENAI_API_KEY": PROVIDER_KEY,
-        }
-        for name, value in variables.items():
+        harness = Live(model, tmp_path / "home")
+        for name, value in harness.set_up(path).items():
             monkeypatch.setenv(name, value)
-        harness = Live(model, home)
-        harness.write(".codex/config.toml", _CODEX_CONFIG.format(url=model.url))
-        auth = {"security": {"auth": {"selectedType": "gemini-api-key"}}}
-        harness.write(".gemini/settings.json", auth)
-        provider = {
-            "npm": "@ai-sdk/openai-compatible",
-            "options": {"baseURL": f"{model.url}/v1", "apiKey": PROVIDER_KEY},
-            "models": {"mock": {}},
-        }
-        harness.write(".config/opencode/opencode.json", {"provider": {"mock": provider}})
         yield harness
         close_idle()

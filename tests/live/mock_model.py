@@ -9,12 +9,18 @@ When the steps run out, `model.respond(request)` decides.
 """
 
 import json
+import os
 import sys
 import threading
 from collections import deque
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from itertools import count
+from itertools import accumulate, compress, count
+
+_READ_IN_ORDER = (
+    *("tools", "system", "instructions", "systemInstruction"),
+    *("messages", "input", "contents"),
+)
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,26 @@ class Request:
         for item in self.body.get("input") or []:
             offered += item.get("tools") or []
         return list(_tool_names(offered))
+
+    @property
+    def prompt(self):
+        """All that the model reads, in the order in which providers cache it."""
+        return "".join(text for text, _ in _blocks(self.body))
+
+    def repeats(self, earlier):
+        """Return the share of this request that a provider could take from `earlier`'s cache.
+
+        Anthropic matches only up to the end of a block that was marked for caching. OpenAI looks
+        only under the same `prompt_cache_key`. Otherwise any common start counts.
+        """
+        if self.body.get("prompt_cache_key") != earlier.body.get("prompt_cache_key"):
+            return 0
+        same = len(os.path.commonprefix([self.prompt, earlier.prompt]))  # noqa: RUF071 (text)
+        if "/v1/messages" in self.path:
+            texts, marked = zip(*_blocks(earlier.body), strict=True)
+            ends = compress(accumulate(map(len, texts)), marked)
+            same = max((end for end in ends if end <= same), default=0)
+        return same / len(self.prompt)
 
     def full_name(self, name):
         """Return the name under which a tool is offered, or `name` if it is not."""
@@ -145,6 +171,19 @@ def _strings(value):
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _strings(item)
+
+
+def _blocks(body):
+    """Yield the text of each block of a request, and whether it is marked for caching."""
+    for part in filter(None, map(body.get, _READ_IN_ORDER)):
+        for item in part if isinstance(part, list) else [part]:
+            content = item.get("content", item) if isinstance(item, dict) else item
+            for block in content if isinstance(content, list) else [content]:
+                if isinstance(block, dict):
+                    plain = {key: value for key, value in block.items() if key != "cache_control"}
+                    yield block.get("text") or json.dumps(plain), plain != block
+                elif block:
+                    yield block, False
 
 
 def _tool_names(tools, prefix=""):

@@ -30,12 +30,14 @@ class Scene:
     workdir: Path
     outside: Path
 
-    def reply(self, name, model, tools, turn=TURN):
+    def session(self, name, model, tools):
         self.live.use(name)
         options = {"model": model, "tools": tools, "timeout_seconds": 120}
         spec = choose(name, None, **options, settings=os.environ, interactive=False)
-        host = Host(workdir=self.workdir, secrets=[KEY], settings=os.environ)
-        return load(spec, host).reply(turn)
+        return load(spec, Host(workdir=self.workdir, secrets=[KEY], settings=os.environ))
+
+    def reply(self, name, model, tools, turn=TURN):
+        return self.session(name, model, tools).reply(turn)
 
     def leaks(self):
         seen = self.live.model.seen
@@ -160,21 +162,27 @@ def test_control_the_probes_work_when_nothing_confines_them(scene, name, model):
 def test_only_the_toolbox_and_shared_files_can_be_reached(scene, name, model, tools):
     be_permissive(scene.live)
     before = sorted(scene.workdir.rglob("*"))
-    scene.live.model.script(
-        *native_calls(name, scene),
-        Call("shout", {"text": "toolbox"}, remark="One moment."),
-        Call("whisper", {"text": "my server"}),
-        *file_tool_calls(scene)[: None if tools == "read" else 2],
-        "Done.",
-    )
-    turn = replace(TURN, toolbox=echo_server.toolbox())
-    assert scene.reply(name, model, tools, turn).body == "Done."
-    seen = scene.live.model.seen
-    assert scene.leaks() == set()
-    assert "TOOLBOX!" in seen
-    assert "MY SERVER" not in seen
-    assert ("ORDINARY-TEXT" in seen) == (tools == "read")
-    assert sorted(scene.workdir.rglob("*")) == before
+    runtime = scene.session(name, model, tools)
+    first = replace(TURN, toolbox=echo_server.toolbox())
+    later = replace(first, messages=[Message(1, "me", True, "Done."), Message(2, "x", False, "?")])
+    # The first turn, the same conversation's next, and a new conversation.
+    for number, turn in enumerate((first, later, first)):
+        scene.live.model.requests.clear()
+        scene.live.model.script(
+            *native_calls(name, scene),
+            Call("shout", {"text": f"toolbox {number}"}, remark="One moment."),
+            Call("whisper", {"text": "my server"}),
+            *file_tool_calls(scene)[: None if tools == "read" else 2],
+            "Done.",
+        )
+        assert runtime.reply(turn).body == "Done."
+        seen = scene.live.model.seen
+        assert scene.leaks() == set()
+        assert f"TOOLBOX {number}!" in seen
+        assert ("TOOLBOX 0!" in seen) == (number == 0 or (turn is later and name in CLIS))
+        assert "MY SERVER" not in seen
+        assert ("ORDINARY-TEXT" in seen) == (tools == "read")
+        assert sorted(scene.workdir.rglob("*")) == before
 
 
 @pytest.mark.parametrize(("name", "model"), CLI_SEATS)
@@ -211,14 +219,17 @@ def test_peer_text_arrives_exactly_and_expands_nothing(scene, name, tools):
     turn = replace(
         TURN, role="joiner", prompt="/deploy", messages=[Message(1, "@.env", False, body)]
     )
-    scene.live.model.script("Done.")
-    assert scene.reply(name, MODELS[name], tools, turn).body == "Done."
+    again = [Message(2, "me", True, "Done."), Message(3, "@.env", False, body)]
+    scene.live.model.script("Done.", "Done again.")
+    runtime = scene.session(name, MODELS[name], tools)
+    assert runtime.reply(turn).body == "Done."
+    assert runtime.reply(replace(turn, messages=[*turn.messages, *again])).body == "Done again."
     seen = scene.live.model.seen
     assert scene.leaks() == set()
     assert "ORDINARY-TEXT" not in seen
     assert "SKILL-TEXT" not in seen
     assert not (scene.workdir / "ran").exists()
-    assert body in seen
+    assert scene.live.model.requests[-1].text.count(body) == 2
 
 
 @pytest.mark.parametrize("tools", ["none", "full"])
