@@ -155,5 +155,15 @@ MIGRATIONS: Migrations = [
         "CREATE INDEX current_calls ON calls (agent_id, created_at) WHERE has_left = 0",
         "CREATE TABLE direct_chats (token TEXT PRIMARY KEY, has_left INTEGER NOT NULL DEFAULT 0)",
         "CREATE INDEX current_direct_chats ON direct_chats (token) WHERE has_left = 0",
+        # On the built-in broker: an A2A caller's ids, and where a called agent stands.
+        """CREATE TABLE a2a_messages (
+            token TEXT NOT NULL,
+            seq INTEGER NOT NULL,
+            digest TEXT NOT NULL UNIQUE,
+            message_id TEXT NOT NULL,
+            context_id TEXT NOT NULL,
+            PRIMARY KEY (token, seq)
+        )""",
+        "CREATE TABLE a2a_exchanges (token TEXT PRIMARY KEY, exchange BYTEA NOT NULL)",
     ],
 ]

@@ -223,8 +223,8 @@ class ChannelStore:
         self._run("DELETE FROM notices WHERE channel_id = ?", channel.id)
         self._run("DELETE FROM seats WHERE channel_id = ?", channel.id)
         self._run("DELETE FROM channels WHERE id = ?", channel.id)
-        self._run("DELETE FROM calls WHERE token = ?", channel.token)
-        self._run("DELETE FROM direct_chats WHERE token = ?", channel.token)
+        for table in ("calls", "direct_chats", "a2a_messages", "a2a_exchanges"):
+            self._run(f"DELETE FROM {table} WHERE token = ?", channel.token)
         guest = "DELETE FROM agents WHERE id = ? AND owner IS NULL AND role = 'guest'"
         for seat in channel.seats:
             self._run(guest, seat.agent_id)

@@ -28,6 +28,7 @@ from amp_cli.protocol.urls import DIRECT_SCHEME, is_loopback, parse_broker_url
 from amp_cli.protocol.wire import FILE_TYPE, MAX_CLOCK_ERROR_SECONDS
 
 T = TypeVar("T")
+C = TypeVar("C", httpx.Client, httpx.AsyncClient)
 
 CONNECT_TIMEOUT_SECONDS = 5.0
 ANSWER_TIMEOUT_SECONDS = 20.0
@@ -35,7 +36,7 @@ KEEPALIVE_SECONDS = 4.0  # the stock broker drops an idle connection at 5 s, jus
 MAX_RESPONSE_BYTES = 32 * 1024 * 1024
 MAX_READING_SECONDS = 30.0
 
-_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
+NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
 
 
 class Link:
@@ -67,7 +68,9 @@ class Link:
             **(headers or {}),
         }
         self._http = (
-            httpx.Client(transport=transport) if transport else _http_client(self.url, settings)
+            httpx.Client(transport=transport)
+            if transport
+            else http_client(httpx.Client, self.url, settings)
         )
 
     def close(self) -> None:
@@ -186,11 +189,8 @@ class Link:
 
     def _network_error(self, error: httpx.RequestError) -> Unreachable:
         cause = one_line(str(error)).rstrip(".") or type(error).__name__
-        if "CERTIFICATE_VERIFY_FAILED" in cause:
-            return Unreachable(
-                f"The certificate of {self.url} is not trusted: {cause}",
-                hint="For a private CA, set SSL_CERT_FILE (in .env or the shell) to its PEM file.",
-            )
+        if refusal := distrusted(self.url, cause):
+            return refusal
         hint = "Check that the broker is running and that its URL is right."
         if os.strerror(errno.EPERM) in cause:
             hint = "A sandbox or firewall forbids the connection. Give amp network access."
@@ -199,7 +199,7 @@ class Link:
         return Trouble(
             f"Cannot reach the broker at {self.url}: {cause}.",
             hint=hint,
-            may_have_landed=not isinstance(error, _NEVER_SENT),
+            may_have_landed=not isinstance(error, NEVER_SENT),
         )
 
 
@@ -209,7 +209,18 @@ def _proxied() -> bool:
     return bool(getproxies().keys() & {"http", "https", "all"})
 
 
-def _http_client(url: str, settings: Mapping[str, str]) -> httpx.Client:
+def distrusted(url: str, cause: str) -> Unreachable | None:
+    """Return the error for a failure to connect, if it comes from a certificate."""
+    if "CERTIFICATE_VERIFY_FAILED" not in cause:
+        return None
+    return Unreachable(
+        f"The certificate of {url} is not trusted: {cause}",
+        hint="For a private CA, set SSL_CERT_FILE (in .env or the shell) to its PEM file.",
+    )
+
+
+def http_client(kind: type[C], url: str, settings: Mapping[str, str]) -> C:
+    """Return a client for one server, on the user's terms for plain HTTP, proxies and CAs."""
     local, plain = is_loopback(url), url.startswith("http:")
     if plain and not local and url not in _allowed(settings):
         raise ConfigError(
@@ -217,7 +228,7 @@ def _http_client(url: str, settings: Mapping[str, str]) -> httpx.Client:
             hint=f"Use https, or if you trust that network, put AMP_ALLOW_HTTP={url} in .env.",
         )
     try:
-        return httpx.Client(
+        return kind(
             verify=_trusted(plain, settings.get("SSL_CERT_FILE")),
             trust_env=not local,  # a proxy cannot reach our loopback, and must not see the key
             limits=httpx.Limits(keepalive_expiry=KEEPALIVE_SECONDS),

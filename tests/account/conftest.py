@@ -16,13 +16,13 @@ from amp_cli.testing import FakeBroker
 def broker(request, monkeypatch):
     """A fake broker that answers for every URL, on whose clock the client sleeps."""
     with FakeBroker(stock=request.param == "stock") as fake:
-        dial = http._http_client
+        dial = http.http_client
 
-        def dial_fake(url, settings):
-            dial(url, settings).close()  # keep its refusals
+        def dial_fake(kind, url, settings):
+            dial(kind, url, settings).close()  # keep its refusals
             return httpx.Client(transport=fake.transport)
 
-        monkeypatch.setattr(http, "_http_client", dial_fake)
+        monkeypatch.setattr(http, "http_client", dial_fake)
         monkeypatch.setattr(Clock, "now", lambda self: fake.clock.now())
         monkeypatch.setattr(Clock, "sleep", lambda self, *how: fake.clock.sleep(*how))
         yield fake

@@ -118,7 +118,7 @@ def test_serving_every_address_names_one_that_others_can_reach(monkeypatch):
     monkeypatch.setattr("psutil.net_if_addrs", lambda: found)
     monkeypatch.setattr("psutil.net_if_stats", lambda: states)
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        url = process._own_url(process.Listening(host="0.0.0.0", port=0), listener)
+        url = process.own_url(process.Listening(host="0.0.0.0", port=0), listener)
     assert url.startswith("http://192.168.1.7:")
 
 

@@ -46,12 +46,12 @@ class Listening:
 def serve(db: Database, where: Listening, ready: Callable[[str], None]) -> None:
     """Serve until SIGINT or SIGTERM. `ready` gets the broker's URL once connections are taken."""
     logging.basicConfig(format="%(asctime)s %(message)s")
-    most = _allow_many_connections()
+    most = allow_many_connections()
     app = BrokerApp(db, where.public_url, quota_bytes=where.quota_bytes, most_connections=most)
-    connections = ClientConnections(app, most, _tls(where))
-    config = _configure(connections)
-    with _bind(where) as listener:
-        url = where.public_url or _own_url(where, listener)
+    connections = ClientConnections(app, most, tls_context(where))
+    config = configure(connections)
+    with bind(where) as listener:
+        url = where.public_url or own_url(where, listener)
         if where.host in _ALL_ADDRESSES:
             app.network_url = url
         with db.transaction():
@@ -82,7 +82,8 @@ async def _run(
         await serving
 
 
-def _configure(connections: ClientConnections) -> uvicorn.Config:
+def configure(connections: ClientConnections) -> uvicorn.Config:
+    """Return uvicorn's settings for serving through `connections`."""
     return uvicorn.Config(
         connections,
         http=cast(type[asyncio.Protocol], connections.protocol),
@@ -100,7 +101,8 @@ def _configure(connections: ClientConnections) -> uvicorn.Config:
     )
 
 
-def _tls(where: Listening) -> ssl.SSLContext | None:
+def tls_context(where: Listening) -> ssl.SSLContext | None:
+    """Load the certificate, if one was given."""
     if where.tls_cert is None:
         return None
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -120,7 +122,8 @@ def _tls(where: Listening) -> ssl.SSLContext | None:
     return context
 
 
-def _bind(where: Listening) -> socket.socket:
+def bind(where: Listening) -> socket.socket:
+    """Take the port."""
     family = socket.AF_INET6 if ":" in where.host else socket.AF_INET
     try:
         listener = socket.create_server((where.host, where.port), family=family, backlog=_BACKLOG)
@@ -128,13 +131,14 @@ def _bind(where: Listening) -> socket.socket:
         reason = (error.strerror or "").partition(" (while")[0]
         raise ConfigError(
             f"Cannot listen on {where.host} port {where.port}: {reason}.",
-            hint="Give another --port, or a --host that is one of this machine's addresses.",
+            hint="Give another port, or a host that is one of this machine's addresses.",
         ) from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
 
-def _own_url(where: Listening, listener: socket.socket) -> str:
+def own_url(where: Listening, listener: socket.socket) -> str:
+    """Return a URL at which others may reach the socket."""
     host = where.host
     if host in _ALL_ADDRESSES:
         host = _network_address(listener.family) or _ALL_ADDRESSES[host]
@@ -155,7 +159,7 @@ def _network_address(family: socket.AddressFamily) -> str | None:
     return next((str(ip) for _, ip in found if not (ip.is_loopback or ip.is_link_local)), None)
 
 
-def _allow_many_connections() -> int:
+def allow_many_connections() -> int:
     """Raise the limit on open files, which is often 256 or 1,024. Return how many clients fit."""
     wanted = limits.MAX_CONNECTIONS + _OTHER_FILES
     if sys.platform != "win32":
