@@ -131,7 +131,7 @@ def bind(where: Listening) -> socket.socket:
         reason = (error.strerror or "").partition(" (while")[0]
         raise ConfigError(
             f"Cannot listen on {where.host} port {where.port}: {reason}.",
-            hint="Give another port, or a host that is one of this machine's addresses.",
+            hint="Give another --port, or a --host that is one of this machine's addresses.",
         ) from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
