@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from amp_cli.chat.store import Settings as Settings
     from amp_cli.client.retry import Patience as Patience
     from amp_cli.errors import AmpError as AmpError
+    from amp_cli.protocol.transcript import Attachment as Attachment
     from amp_cli.protocol.transcript import Message as Message
     from amp_cli.runtimes.base import Reply as Reply
     from amp_cli.runtimes.base import Turn as Turn
@@ -32,7 +33,7 @@ else:
         "chat.loop": ["Audience", "run"],
         "chat.connect": ["join", "resume", "start"],
         "errors": ["AmpError"],
-        "protocol.transcript": ["Message"],
+        "protocol.transcript": ["Attachment", "Message"],
         "runtimes.base": ["Reply", "Turn"],
         "chat.store": ["Settings"],
     }

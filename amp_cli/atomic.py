@@ -2,9 +2,10 @@
 
 import os
 from pathlib import Path
+from typing import BinaryIO
 
 
-def write_file(path: Path, data: bytes, *, private: bool = False) -> None:
+def write_file(path: Path, data: bytes | BinaryIO, *, private: bool = False) -> None:
     """Put `data` at `path`, keeping its permissions. A link there is replaced, not followed."""
     partial = path.with_name(f".{path.name[:40]}.{os.urandom(4).hex()}")
     mode = 0o600 if private else 0o666
@@ -12,7 +13,10 @@ def write_file(path: Path, data: bytes, *, private: bool = False) -> None:
         with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             if not private and path.is_file():
                 partial.chmod(path.stat().st_mode)
-            file.write(data)
+            if isinstance(data, bytes):
+                file.write(data)
+            else:
+                file.writelines(iter(lambda: data.read(1 << 20), b""))
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

@@ -5,6 +5,15 @@ a key or a token.
 """
 
 from enum import IntEnum
+from typing import Literal
+
+Fate = Literal["sent", "not_sent", "unknown"]
+
+_FATES = {
+    "sent": "The message itself was sent.",
+    "not_sent": "The message was not sent.",
+    "unknown": "It is not known whether the message was sent.",
+}
 
 
 class Exit(IntEnum):
@@ -31,12 +40,22 @@ class AmpError(Exception):
     hint = ""
     cli_hint = ""
     exit_status = Exit.BUG
+    fate: Fate | None = None  # of the message that was being sent
 
     def __init__(self, message: str, *, hint: str | None = None, cli_hint: str = "") -> None:
         super().__init__(message)
         self.message = message
         self.hint = self.hint if hint is None else hint
         self.cli_hint = cli_hint or (self.cli_hint if hint is None else "")
+
+    def __str__(self) -> str:
+        return self.message
+
+    def tell_fate(self, fate: Fate) -> None:
+        """Say what became of the message, unless that has been said."""
+        if self.fate is None:
+            self.fate = fate
+            self.message = f"{self.message.rstrip('.')}. {_FATES[fate]}"
 
     def add_hint(self, hint: str, cli_hint: str = "") -> None:
         """Add a sentence to the next step."""

@@ -5,9 +5,10 @@ token is a secret.
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import httpx
 
@@ -19,6 +20,7 @@ from amp_cli.chat.seats import builtin_broker
 from amp_cli.chat.store import ChatStore, Seat
 from amp_cli.client.api import BrokerClient
 from amp_cli.client.errors import NotLoggedIn
+from amp_cli.client.files import FileUnavailable, download
 from amp_cli.client.http import Link
 from amp_cli.client.pace import POLL_SECONDS, Pace
 from amp_cli.client.stock import PAST_ALL_MESSAGES
@@ -26,7 +28,7 @@ from amp_cli.errors import ChannelClosed, Refused
 from amp_cli.protocol import envelope
 from amp_cli.protocol.text import one_line
 from amp_cli.protocol.transcript import Message
-from amp_cli.protocol.wire import Channel, StoredMessage
+from amp_cli.protocol.wire import Channel, Feature, StoredMessage
 from amp_cli.secrets import hide_tokens
 from amp_cli.workdir.identity import Workdir, read_workdir
 
@@ -85,7 +87,7 @@ class Operator:
             if polled.messages and hold:
                 posted_at = self.link.patience.clock.now()
             channel = polled.channel
-            yield channel, [_message(stored, channel) for stored in polled.messages]
+            yield channel, [self._message(stored, channel) for stored in polled.messages]
             if channel.status == "closed":
                 return
             seq = max((message.seq for message in polled.messages), default=seq)
@@ -119,6 +121,16 @@ class Operator:
     def close(self, channel: Channel, reason: str | None = None) -> Channel:
         """Close a channel for good. Closing a closed one changes nothing."""
         return self.client.close(channel, PAST_ALL_MESSAGES, reason).channel
+
+    def _message(self, stored: StoredMessage, channel: Channel) -> Message:
+        parcel = envelope.unseal(stored.body, stores_files=channel.has(Feature.FILES))
+        if file := parcel.text_file:
+            with TemporaryDirectory() as folder, suppress(FileUnavailable):
+                path, token = Path(folder, "text"), channel.join_token
+                download(self.client, token, file.sha256, file.size, path, lambda done: None)
+                parcel = parcel.with_text(path.read_bytes())
+        by_creator = stored.from_agent == channel.creator_agent
+        return parcel.as_message(stored, seat=0 if by_creator else 1, mine=by_creator)
 
     def _only(self, found: Sequence[Channel], which: str) -> Channel:
         where = "the built-in broker" if self.is_builtin else self.link.url
@@ -199,11 +211,6 @@ def _saved_seat(workdir: Path, chat_id: str | None) -> Seat | None:
     with closing(ChatStore(workdir)) as store:
         saved = store.get(start) or store.get(f"{start}j")
     return saved.seat if saved else None
-
-
-def _message(stored: StoredMessage, channel: Channel) -> Message:
-    by_creator = stored.from_agent == channel.creator_agent
-    return envelope.unseal(stored, seat=0 if by_creator else 1, mine=by_creator)
 
 
 def _limits(channel: Channel) -> tuple[int, datetime]:

@@ -9,9 +9,11 @@ from amp_cli.chat import results
 from amp_cli.chat.schema import check_schema
 from amp_cli.chat.store import Settings
 from amp_cli.errors import HoldsSecret, Refused, TooLarge, UsageError
-from amp_cli.protocol.text import MAX_NESTING, MAX_OPEN_MARKERS, is_awkward
+from amp_cli.protocol.envelope import MAX_TEXT_BYTES
+from amp_cli.protocol.text import MAX_NESTING, MAX_OPEN_MARKERS, is_awkward, one_line
+from amp_cli.protocol.transcript import Attachment
 from amp_cli.protocol.wire import MAX_BODY_BYTES
-from amp_cli.secrets import find_secret
+from amp_cli.secrets import find_secret, find_secret_in_file
 
 MIN_POLL_SECONDS, MAX_POLL_SECONDS = 0.01, 60.0
 MAX_SECONDS = 365 * 86400
@@ -44,7 +46,7 @@ def check_settings(settings: Settings, workdir: Path) -> None:
     except UnicodeError as error:
         raise UsageError("An option is not valid Unicode.", hint="Give it as UTF-8.") from error
     if settings.result_file is not None:
-        results.check_destination(workdir / settings.result_file)
+        results.check_destination(workdir, settings.result_file)
     if settings.schema is not None:
         check_schema(settings.schema)
 
@@ -56,30 +58,55 @@ def check_text(
 
     Our own key is never a false alarm, so `allow_secrets` does not cover it.
     """
-    try:
-        size = len(text.encode())
-    except UnicodeEncodeError as error:
-        raise UsageError(f"The {what} is not valid Unicode.", hint="Send it as UTF-8.") from error
+    size = check_unicode(what, text)
     if not text.strip():
         raise UsageError(f"The {what} is empty.", hint="Write something to send.")
-    if size > MAX_BODY_BYTES:
+    if size > (limit := MAX_TEXT_BYTES if what == "message" else MAX_BODY_BYTES):
         raise TooLarge(
-            f"The {what} is {size:,} bytes, and the limit is {MAX_BODY_BYTES:,}. It was not sent.",
-            hint="Shorten it, or send the rest in a later turn.",
+            f"The {what} is {size:,} bytes, and the limit is {limit:,}.",
+            hint="Shorten it, or attach the rest as a file.",
         )
     if key in text:
-        raise HoldsSecret(
-            f"The {what} holds this agent's key. It was not sent.", hint="Take the key out."
-        )
+        raise HoldsSecret(f"The {what} holds this agent's key.", hint="Take the key out.")
     if not allow_secrets and (found := find_secret(text, secrets)):
-        raise LooksSecret(f"The {what} holds {found}. It was not sent.")
+        raise LooksSecret(f"The {what} holds {found}.")
+
+
+def check_unicode(what: str, text: str) -> int:
+    """Return a text's size in UTF-8, or refuse it if it has none."""
+    try:
+        return len(text.encode())
+    except UnicodeEncodeError as error:
+        raise UsageError(f"The {what} is not valid Unicode.", hint="Send it as UTF-8.") from error
+
+
+def check_file(
+    file: Attachment, secrets: Mapping[str, str], key: str, *, allow_secrets: bool
+) -> None:
+    """Refuse a file that holds a secret, or has one in its name."""
+    check_text("file name", f"({file.name})", secrets, key, allow_secrets=allow_secrets)
+    path, what = Path(file.path), f"The file {one_line(file.name)}"
+    found = None if allow_secrets else find_secret_in_file(path, secrets)
+    if (found or allow_secrets) and _holds(path, key.encode()):
+        raise HoldsSecret(f"{what} holds this agent's key.", hint="Take the key out.")
+    if found:
+        raise LooksSecret(f"{what} holds {found}.")
+
+
+def _holds(path: Path, wanted: bytes) -> bool:
+    with path.open("rb") as file:
+        data = b""
+        while block := file.read(1 << 20):
+            if wanted in (data := data[-len(wanted) :] + block):
+                return True
+    return False
 
 
 def check_for_stock_broker(body: str) -> None:
     """Refuse Markdown that would take the stock broker down for everyone on it."""
     if is_awkward(body):
         raise BreaksBroker(
-            "The message has Markdown that freezes or breaks this broker. It was not sent.",
+            "The message has Markdown that freezes or breaks this broker.",
             hint=f"Nest fewer than {MAX_NESTING} lists or quotes, and leave fewer than "
             f"{MAX_OPEN_MARKERS} backticks or square brackets open.",
         )

@@ -1,7 +1,7 @@
 """The three ways to get a Conversation: start a chat, join one, or pick up a saved one."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from os import PathLike
 from pathlib import Path
@@ -11,12 +11,13 @@ from msgspec.structs import replace
 
 from amp_cli.chat import checks, seats
 from amp_cli.chat.conversation import Conversation
+from amp_cli.chat.files import File, check_sendable
 from amp_cli.chat.lookup import find_chat
 from amp_cli.chat.store import ChatStore, SavedChat, Seat, Settings
 from amp_cli.client.api import BrokerClient
 from amp_cli.client.errors import NotAMember
 from amp_cli.client.retry import Patience
-from amp_cli.errors import BadToken, BrokerError, ChannelFull, UsageError
+from amp_cli.errors import AmpError, BadToken, BrokerError, ChannelFull, UsageError
 from amp_cli.protocol.invite import parse_invite
 from amp_cli.protocol.urls import parse_broker_url
 from amp_cli.protocol.wire import Channel, Member, NewChannel
@@ -30,15 +31,20 @@ def start(
     *,
     workdir: str | PathLike[str] = ".",
     settings: Settings | None = None,
+    attach: Sequence[File] = (),
     max_turns: int | None = None,
     ttl_seconds: int | None = None,
     allow_secrets: bool = False,
     transport: httpx.BaseTransport | None = None,
     patience: Patience | None = None,
 ) -> Conversation:
-    """Open a channel and save the chat. Its `token` is what the other side needs."""
+    """Open a channel and save the chat. Its `token` is what the other side needs.
+
+    The files in `attach` go with our first message.
+    """
     settings = settings or Settings()
     place = _checked(workdir, settings)
+    check_sendable(place.path, attach)
     with _closed_on_error() as cleanup:
         store = cleanup.enter_context(closing(ChatStore(place.path)))
         seat = seats.own_seat(place, settings, "creator")
@@ -60,6 +66,12 @@ def start(
         saved = _saved(_seated(seat, channel.members[0]), settings, channel)
         chat = Conversation.begin(saved, store, client, place)
         chat.invite_url = created.invite_url
+        if attach:
+            try:
+                chat.attach_first(attach, allow_secrets=allow_secrets)
+            except AmpError:
+                chat.close("never began")  # nobody has its token
+                raise
         return chat
 
 

@@ -5,7 +5,9 @@ post, with the time until which that post might still land. So whoever comes nex
 answer or a crash, reads before sending again. Only reading a message back proves it was stored.
 """
 
-from collections.abc import Callable
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Self
@@ -13,6 +15,7 @@ from typing import Any, Self
 from msgspec.structs import replace
 
 from amp_cli.chat import checks, results, wording
+from amp_cli.chat.files import ChatFiles, File, check_count
 from amp_cli.chat.lock import SeatLock
 from amp_cli.chat.seats import key_for
 from amp_cli.chat.status import status
@@ -22,32 +25,36 @@ from amp_cli.client.http import ANSWER_TIMEOUT_SECONDS
 from amp_cli.client.pace import Pace
 from amp_cli.client.retry import FIRST_CONTACT_SECONDS, Trouble
 from amp_cli.errors import (
+    AmpError,
     BrokerError,
     ChannelClosed,
-    Exit,
+    Fate,
     NoResult,
     NotYourTurn,
     Paused,
     PeerSpokeAgain,
+    Refused,
     Unreachable,
     UsageError,
 )
-from amp_cli.protocol import envelope, transcript
-from amp_cli.protocol.transcript import Message, Move
-from amp_cli.protocol.wire import Channel, Feature, NewMessage, Polled, Status, StoredMessage
+from amp_cli.protocol import markers, transcript
+from amp_cli.protocol.envelope import Parcel
+from amp_cli.protocol.transcript import Attachment, Carriage, Message, Move, Proposal
+from amp_cli.protocol.wire import (
+    MAX_FILE_BYTES,
+    Channel,
+    Feature,
+    NewMessage,
+    Polled,
+    Status,
+    StoredMessage,
+)
 from amp_cli.workdir.identity import Workdir
 
 DEFAULT_WAIT_SECONDS = 50.0  # under the shortest tool timeout of the agent hosts, which is 60 s
 STEP_RETRY_SECONDS = 20.0
 SETTLE_SECONDS = 10.0  # how long a post may still land after its connection has failed
 RECENT_MESSAGES = 20  # as far back as a rule ever needs to look
-
-
-class Stalled(ChannelClosed):
-    """The message would only have repeated a repetition, so the chat was closed instead."""
-
-    code = "stalled"
-    exit_status = Exit.DONE
 
 
 @dataclass(frozen=True)
@@ -89,10 +96,13 @@ class Conversation(SavedChat):
             "this agent's key": self._key,
             "the chat's token": self.token,
         }
+        self.files = ChatFiles(workdir.path, self.id, client)
         self._store = store
         self._broker = client
         self._pace = Pace(self.patience)
         self._recent = store.latest(self, RECENT_MESSAGES)
+        self._looked_seq = 0  # the caller has asked for the transcript up to here
+        self._cleared: set[str] = set()  # the files that have passed the secret check
 
     @classmethod
     def begin(
@@ -136,22 +146,48 @@ class Conversation(SavedChat):
 
     def messages(self, *, after: int = 0) -> list[Message]:
         """Return the transcript so far, or the part above a seq."""
-        at_hand = not self._recent or self._recent[0].seq <= after + 1
-        source = self._recent if at_hand else self._store.messages(self, after=after)
-        return [message for message in source if after < message.seq <= self.seq]
+        self._looked_seq = self.seq
+        return self._after(after)
 
-    def offer(self) -> str | None:
+    def attachments(self) -> list[Attachment]:
+        """Return the files of all the messages, newest first."""
+        return [file for message in self._after(0)[::-1] for file in message.attachments]
+
+    def unanswered(self) -> list[Message]:
+        """Return our own recent messages, if no answer to the last of them has been read."""
+        own = [message for message in self._recent if message.mine]
+        return own if own and own[-1].seq > self.shown_seq else []
+
+    def offer(self) -> Proposal | None:
         """Return the result that the peer's unanswered messages propose."""
         return transcript.offer(self._recent, self.seat.number)
 
-    def result(self) -> str | None:
+    def agreed(self) -> Proposal | None:
         """Return the agreed result, if there is one and it fits the chat's schema."""
-        return results.valid(transcript.agreed(self._recent), self.settings.schema)
+        agreement = transcript.agreed(self._recent)
+        if agreement is None or results.unfit(agreement.proposal, self.settings.schema):
+            return None
+        return agreement.proposal
 
-    def require_result(self) -> str:
+    def result(self) -> str | None:
+        """Return the agreed result's text, if there is one."""
+        if (agreed := self.agreed()) is None:
+            return None
+        if (text := results.text_of(agreed, MAX_FILE_BYTES)) is None:
+            raise UsageError("The agreed result is not UTF-8 text.", hint="Use `result_bytes`.")
+        return text
+
+    def result_bytes(self) -> bytes | None:
+        """Return the agreed result's bytes, if there is one."""
+        if (agreed := self.agreed()) is None:
+            return None
+        with results.open_result(agreed) as source:
+            return source.read()
+
+    def require_result(self) -> Proposal:
         """Return the agreed result, or raise NoResult."""
-        if (text := self.result()) is not None:
-            return text
+        if agreed := self.agreed():
+            return agreed
         unfit = transcript.agreed(self._recent) is not None
         what = "The agreed result does not fit the schema" if unfit else "No result was agreed"
         raise NoResult(
@@ -159,6 +195,11 @@ class Conversation(SavedChat):
             hint="The transcript shows how far it got.",
             cli_hint=f"`amp transcript --chat {self.id}` shows how far it got.",
         )
+
+    def _after(self, seq: int) -> list[Message]:
+        at_hand = not self._recent or self._recent[0].seq <= seq + 1
+        source = self._recent if at_hand else self._store.messages(self, after=seq)
+        return [message for message in source if seq < message.seq <= self.seq]
 
     # What the owner decides
 
@@ -176,6 +217,21 @@ class Conversation(SavedChat):
             checks.check_settings(settings, self.workdir.path)
             with self.lock:
                 self._store.save_settings(self, settings)
+
+    def attach_first(self, files: Sequence[File], *, allow_secrets: bool = False) -> None:
+        """Choose the files that go with our first message."""
+        with self.lock, self._tidying():
+            if self._store.last_own(self):
+                raise UsageError(
+                    "Our first message in this chat has been sent already.",
+                    hint="Attach the files to the next one.",
+                    cli_hint="Give --attach to `amp send` instead.",
+                )
+            check_count(files)
+            staged = tuple(map(self.files.stage, files))
+            self._check_files(staged, allow_secrets=allow_secrets)
+            self.files.seal(Parcel("", staged), self.channel)
+            self._store.save_first_files(self, staged)
 
     # Reading
 
@@ -218,7 +274,7 @@ class Conversation(SavedChat):
         """
         self.conclude()
         own = self._store.last_own(self)
-        unseen = self.messages(after=min(self.shown_seq, own.seq if own else 0))
+        unseen = self._after(min(self.shown_seq, own.seq if own else 0))
         theirs = [message for message in unseen if not message.mine]
         news = News(self.channel.status, self.move is Move.SPEAK, theirs)
         if show:
@@ -226,6 +282,11 @@ class Conversation(SavedChat):
         if theirs and self.seq > self.shown_seq:
             self._store.mark_shown(self, self.seq)
         return news
+
+    def mark_read(self) -> None:
+        """Note that the caller has been shown the whole transcript."""
+        if self.seq > self.shown_seq and not self._recent[-1].mine:
+            self._store.mark_shown(self, self.seq)
 
     def _reload(self) -> None:
         vars(self).update(vars(self._store.get(self.id) or self))
@@ -241,7 +302,12 @@ class Conversation(SavedChat):
         if channel.id != self.channel.id:
             raise BrokerError("The broker answered for another channel.", hint="Start a new chat.")
         fresh = {stored.seq: stored for stored in polled.messages if stored.seq > self.seq}
-        messages = [self._unseal(fresh[seq], channel) for seq in sorted(fresh)]
+        messages: list[Message] = []
+        for seq in sorted(fresh):
+            message = self._unseal(fresh[seq], channel)
+            earlier = [*self._recent, *messages[-RECENT_MESSAGES:]]
+            if channel.has(Feature.EXACTLY_ONCE) or not transcript.is_copy(message, earlier):
+                messages.append(message)
         if news := bool(messages) or channel.differs(self.channel):
             self._store.record(self, channel, messages)
         self.channel = channel
@@ -252,24 +318,27 @@ class Conversation(SavedChat):
         self._recent = (self._recent + messages)[-RECENT_MESSAGES:]
 
     def _unseal(self, stored: StoredMessage, channel: Channel) -> Message:
-        me = self.seat.address
+        parcel, me = self.files.receive(stored.body, channel), self.seat.address
         mine = stored.from_agent == me
         if mine and [member.agent_address for member in channel.members].count(me) > 1:
             # After a rename both seats can show one address. Then ours are those that we posted.
             draft = (self._store.get(self.id) or self).draft
-            mine = bool(draft and (draft.body, draft.answers_seq) == (stored.body, stored.seq - 1))
-        return envelope.unseal(stored, seat=self.seat.number_of(mine), mine=mine)
+            mine = bool(draft and (draft.body, draft.answers_seq) == (parcel.text, stored.seq - 1))
+        return parcel.as_message(stored, seat=self.seat.number_of(mine), mine=mine)
 
     # Speaking
 
-    def check(self, body: str, *, allow_secrets: bool = False) -> None:
-        """Raise what `send` would raise about the text itself."""
-        self._check_text("message", body, allow_secrets=allow_secrets)
-        self._check_in_context(body)
+    def check(self, draft: Draft, *, allow_secrets: bool = False) -> None:
+        """Raise what `send` would raise about a draft's text and files."""
+        self._check_content(draft, allow_secrets=allow_secrets)
+        self._check_in_context(draft)
 
-    def keep_draft(self, body: str, *, done: bool = False) -> Draft:
+    def keep_draft(
+        self, body: str, *, done: bool = False, attachments: Sequence[Attachment] = ()
+    ) -> Draft:
         """Save a reply to the latest message, so that it is never composed again."""
-        draft = Draft(body=body, answers_seq=self.seq, done=done)
+        files = self._with_first_files(attachments)
+        draft = Draft(body=body, answers_seq=self.seq, done=done, attachments=files)
         # Unless it waits for a review, the post's own save takes it to the disk in a moment.
         self._store.save_draft(self, draft, durable=self.settings.review)
         return draft
@@ -280,41 +349,35 @@ class Conversation(SavedChat):
 
     def send(
         self,
-        body: str,
+        body: str = "",
         *,
+        attach: Sequence[File] = (),
+        propose: File | None = None,
+        agree: bool = False,
         done: bool = False,
         allow_secrets: bool = False,
-        allow_repeat: bool = False,
+        read_first: bool = False,
         answers_seq: int | None = None,
     ) -> Message:
-        """Post one message, exactly once, if it is our turn.
+        """Post one message with its files, exactly once, if it is our turn.
 
+        `propose` offers a file's bytes as the result, and `agree` accepts the peer's proposal.
         `done` also closes the chat, unless nobody has joined: that would shut the reader out.
         `answers_seq` is the last message that the reply took into account. It defaults to the
-        last one that `wait` returned, or to the latest if nothing was read this turn.
+        last one that `wait` returned. If nothing was read this turn it is the latest, unless the
+        message agrees or `read_first` is set. An error's `fate` says what became of the message.
         """
-        with self.lock:
-            self._reload()
-            self._check_text("message", body, allow_secrets=allow_secrets)
-            shown_seq = self.shown_seq
-            earlier = self.recover()
-            if earlier and earlier.body == body and shown_seq < earlier.seq:
-                return earlier  # this very send, repeated because its outcome was unknown
-            # A broker that checks `answers_seq` itself saves us a round trip.
-            up_to_date = self.move is Move.SPEAK and shown_seq == self.seq and self.peer
-            if not (self.channel.has(Feature.EXACTLY_ONCE) and up_to_date):
-                self._fetch()
-            if answers_seq is None:
-                answers_seq = self._answered_by(body, shown_seq)
-            self._require_turn(answers_seq)
-            self._check_in_context(body)
-            if not (done or allow_repeat) and transcript.is_stalled(self._recent, body):
-                self.close("stalled")
-                raise Stalled("Not sent: the chat only repeated itself, so amp closed it.")
-            draft = Draft(body=body, answers_seq=answers_seq, done=done and bool(self.peer))
-            message = self._deliver(draft)
-            self._finish(draft)
-            return message
+        draft = None
+        try:
+            with self.lock, self._tidying():
+                self._reload()
+                draft = self._compose(body, attach, propose, agree=agree, done=done)
+                self._check_content(draft, allow_secrets=allow_secrets)
+                read_first = read_first or markers.read(draft.body).agrees
+                return self._send(draft, answers_seq, read_first=read_first)
+        except AmpError as error:
+            error.tell_fate(self._fate(draft) if draft else "not_sent")
+            raise
 
     def recover(self) -> Message | None:
         """Finish a send that was cut short after its message was stored, and return that."""
@@ -328,7 +391,9 @@ class Conversation(SavedChat):
     def close(self, reason: str | None = None, *, allow_secrets: bool = False) -> None:
         """Close the chat. Both owners are notified."""
         if reason:
-            self._check_text("reason", reason, allow_secrets=allow_secrets)
+            checks.check_text(
+                "reason", reason, self.secrets, self._key, allow_secrets=allow_secrets
+            )
         self._close(reason)
         self.conclude()
 
@@ -336,55 +401,124 @@ class Conversation(SavedChat):
         """If a result is agreed, write it where the user asked, and see that the chat is closed."""
         if transcript.agreed(self._recent) is None:
             return
-        if (file := self.settings.result_file) and (text := self.result()) is not None:
-            path = self.workdir.path / file
-            if self.result_written_to != file or not path.exists():  # else the user's to edit
-                results.write(path, text)
-                self._store.mark_result_written(self, file)
+        root, name = self.workdir.path, self.settings.result_file
+        # Once written, the file is the user's to edit.
+        is_due = name and (self.result_written_to != name or not (root / name).exists())
+        if name and is_due and (agreed := self.agreed()):
+            if kept := results.write(root, self.id, name, agreed):
+                self.patience.notify(f"What {name} held before is kept in {kept}")
+            self._store.mark_result_written(self, name)
         self._close("agreed")
 
     def _close(self, reason: str | None) -> None:
-        self._fetch()
-        if self.channel.status != "closed":
+        if self.channel.status == "closed":
+            self._fetch()
+        else:
             self._record(self._broker.close(self.channel, self.seq, reason))
 
-    def _answered_by(self, body: str, shown_seq: int) -> int:
+    def _compose(
+        self, body: str, attach: Sequence[File], propose: File | None, *, agree: bool, done: bool
+    ) -> Draft:
+        check_count(attach)
+        checks.check_unicode("message", body)
+        files = tuple(map(self.files.stage, attach))
+        if propose is not None:
+            if done:
+                raise results.Ambiguous(
+                    "A proposal cannot also end the chat: the peer needs a turn to accept it.",
+                    hint="Propose it, and wait.",
+                )
+            body, offered = self.files.propose(body, self.files.stage(propose))
+            files += offered
+        if agree and not markers.read(body).agrees:
+            body = f"{body.rstrip()}\n{markers.AGREE}".lstrip("\n")
+            if not markers.read(body).agrees:
+                raise results.Ambiguous(
+                    "The text leaves it unclear whether the message accepts the result.",
+                    hint=markers.read(body).flaw or "Close the fence that it leaves open.",
+                )
+        return Draft(body=body, answers_seq=0, done=done, attachments=self._with_first_files(files))
+
+    def _with_first_files(self, files: Sequence[Attachment]) -> tuple[Attachment, ...]:
+        if self.first_files and not self._store.last_own(self):
+            given = {(file.name, file.sha256) for file in files}
+            first = (file for file in self.first_files if (file.name, file.sha256) not in given)
+            return (*map(self.files.stage, first), *files)
+        return tuple(files)
+
+    def _send(self, draft: Draft, answers_seq: int | None, *, read_first: bool) -> Message:
+        shown_seq = self.shown_seq
+        earlier = self.recover()
+        if earlier and self._is_repeat(draft, earlier) and shown_seq < earlier.seq:
+            return earlier  # this very send, repeated because its outcome was unknown
+        # A broker that checks `answers_seq` itself saves us a round trip.
+        up_to_date = self.move is Move.SPEAK and shown_seq == self.seq and self.peer
+        if not (up_to_date and self.channel.has(Feature.FILES)):
+            self._fetch()
+        if answers_seq is None:
+            answers_seq = self._answered_by(draft, shown_seq, read_first=read_first)
+        self._require_turn(answers_seq)
+        self._check_in_context(draft)
+        kept = self.draft
+        is_again = kept and (kept.body, kept.answers_seq) == (draft.body, answers_seq)
+        tries = kept.tries if kept and is_again else "none"
+        done = draft.done and bool(self.peer)
+        draft = replace(draft, answers_seq=answers_seq, done=done, tries=tries)
+        message = self._deliver(draft)
+        self._finish(draft)
+        return message
+
+    def _answered_by(self, draft: Draft, shown_seq: int, *, read_first: bool) -> int:
         own = self._store.last_own(self)
-        if shown_seq > (own.seq if own else 0):
-            return shown_seq
-        if own and own.body == body and self.move is Move.SPEAK:
-            # The same text again, with the answer unread, is a caller retrying after a timeout.
-            raise PeerSpokeAgain("That message was already sent, and the peer has answered it.")
+        own_seq, read_seq = own.seq if own else 0, max(shown_seq, self._looked_seq)
+        if shown_seq > own_seq:
+            return read_seq
+        if self.move is Move.SPEAK:
+            if own and self._is_repeat(draft, own) and read_seq <= own_seq:
+                # The same message again, with the answer unread, is a retry after a timeout.
+                raise PeerSpokeAgain("The peer has already answered that very message.")
+            if read_first and read_seq < self.seq:
+                raise PeerSpokeAgain("You have not read the peer's latest message.")
         return self.seq
+
+    def _is_repeat(self, draft: Draft, own: Message) -> bool:
+        """Say whether a draft is an earlier message again, which may have had the first files."""
+        extra = len(own.attachments) - len(draft.attachments)
+        first = own.attachments[: max(0, min(extra, len(self.first_files)))]
+        return own.says(draft.body, (*first, *draft.attachments))
+
+    def _fate(self, draft: Draft) -> Fate:
+        if (own := self.unanswered()) and self._is_repeat(draft, own[-1]):
+            return "sent"
+        kept = self.draft
+        tried = kept and kept.tries != "none" and kept.body == draft.body
+        could_land = kept and kept.answers_seq == self.seq and self.channel.status != "closed"
+        return "unknown" if tried and could_land else "not_sent"
 
     def _require_turn(self, answers_seq: int) -> None:
         if self.channel.status == "closed":
-            why = wording.closed(self.channel)
-            raise ChannelClosed(f"Not sent. {why}", hint="Start a new chat to go on.")
+            raise ChannelClosed(wording.closed(self.channel), hint="Start a new chat to go on.")
         if self.move is Move.STOP:
-            raise wording.pause_error(self.channel, self.id, "Not sent. ")
+            raise wording.pause_error(self.channel, self.id)
         if self.move is Move.WAIT:
             why = "the last message is yours" if self.seq else "the creator speaks first"
             raise NotYourTurn(f"It is not your turn: {why}.")
         if self.seq != answers_seq:
-            raise PeerSpokeAgain("Not sent: the peer has spoken again since you last read.")
+            raise PeerSpokeAgain("The peer has spoken again since you last read.")
 
     def _deliver(self, draft: Draft) -> Message:
         """Post a draft until it is read back, or the turn is no longer ours."""
-        accepts = transcript.agrees(draft.body) and self.offer() is not None
-        reason = "agreed" if accepts else "done" if draft.done else None
-        agent_id, tried = self.seat.agent_id, False
-        post = envelope.seal(draft.body, self.channel, agent_id, draft.answers_seq, reason)
+        tried = False
 
         def attempt() -> Message:
-            nonlocal tried
+            nonlocal tried, draft
             if tried:
                 self._fetch()
-                if message := self._find_landed(self.draft or draft):
+                if message := self._find_landed(draft := self.draft or draft):
                     return message
                 self._require_turn(draft.answers_seq)
             tried = True
-            return self._post(draft, post)
+            return self._post(draft)
 
         try:
             return self.patience.persist(attempt)
@@ -392,24 +526,61 @@ class Conversation(SavedChat):
             error.add_hint("The message is saved, and sending it again cannot double it.")
             raise
 
-    def _post(self, draft: Draft, post: NewMessage) -> Message:
-        self._doubt(draft, ANSWER_TIMEOUT_SECONDS + SETTLE_SECONDS)
+    def _seal(self, draft: Draft) -> tuple[str, tuple[Attachment, ...]]:
+        offer = self.offer() if markers.read(draft.body).agrees else None
+        receipt = offer.sha256 if offer and offer.needs_receipt else None
+        # Where the broker cannot refuse a late copy, the reader must be able to tell one from a
+        # later turn that happens to say the same.
+        twice = not self.channel.has(Feature.EXACTLY_ONCE) and (
+            draft.tries == "lost"
+            or any(
+                one.mine and one.carriage.resent_after is not None and one.body == draft.body
+                for one in self._recent
+            )
+        )
+        carriage = Carriage(receipt=receipt, resent_after=draft.answers_seq if twice else None)
+        return self.files.seal(Parcel(draft.body, draft.attachments, carriage), self.channel)
+
+    def _post(self, draft: Draft) -> Message:
+        body, files = self._seal(draft)
+        if files:
+            self._doubt(draft, None)  # saved, so that `resume` goes on with a broken upload
+            self.files.upload(files, self.token)
+        identity = f"{self.channel.id} {self.seat.agent_id} {draft.answers_seq} {body}"
+        accepts = markers.read(draft.body).agrees
+        post = NewMessage(
+            agent_id=self.seat.agent_id,
+            body=body,
+            files=tuple(file.sha256 for file in files),
+            idempotency_key=hashlib.sha256(identity.encode()).hexdigest()[:32],
+            answers_seq=draft.answers_seq,
+            close_reason="agreed" if accepts else "done" if draft.done else None,
+        )
+        failed = draft if draft.tries == "lost" else replace(draft, tries="failed")
+        lost = replace(draft, tries="lost")
+        self._doubt(lost, ANSWER_TIMEOUT_SECONDS + SETTLE_SECONDS)
         try:
             self._broker.post(self.token, post)
         except Trouble as trouble:
-            self._doubt(draft, SETTLE_SECONDS if trouble.may_have_landed else None)
+            if not trouble.may_have_landed:
+                self._doubt(draft, None)
+            else:  # with no answer, or a gateway's, the broker may still be at it
+                self._doubt(lost if trouble.status in (None, 504) else failed, SETTLE_SECONDS)
             raise
         except (Paused, ChannelClosed, PeerSpokeAgain):
+            self._doubt(draft, None)
             self._fetch()
             if message := self._stored(draft):
                 return message  # an earlier try landed late, and that is what changed the channel
-            self._doubt(draft, None)
             self._require_turn(draft.answers_seq)
+            raise
+        except (BrokerError, Refused):
+            self._doubt(draft, None)
             raise
         self._fetch()
         if message := self._stored(draft):
             return message
-        self._doubt(draft, SETTLE_SECONDS)  # the read may have come from a cache or a replica
+        self._doubt(failed, SETTLE_SECONDS)  # the read may have come from a cache or a replica
         raise Trouble(
             "The broker accepted the message, but does not show it.",
             hint="Tell whoever runs the broker.",
@@ -434,8 +605,8 @@ class Conversation(SavedChat):
         return self._stored(draft)
 
     def _stored(self, draft: Draft) -> Message | None:
-        later = self.messages(after=draft.answers_seq)
-        return next((one for one in later if one.mine and one.body == draft.body), None)
+        ours = (message for message in self._after(draft.answers_seq) if message.mine)
+        return next((one for one in ours if one.says(draft.body, draft.attachments)), None)
 
     def _finish(self, draft: Draft) -> None:
         self.conclude()
@@ -443,11 +614,37 @@ class Conversation(SavedChat):
             self.close("done")
         self._store.mark_sent(self, draft.answers_seq, self.patience.clock.now())
 
-    def _check_in_context(self, body: str) -> None:
-        if not self.channel.has(Feature.SAFE_MARKDOWN):
-            checks.check_for_stock_broker(body)
-        if self.settings.schema is not None:
-            results.check_message(body, self.offer(), self.settings.schema)
+    @contextmanager
+    def _tidying(self) -> Iterator[None]:
+        """Afterwards, empty the outbox of all that no message is still to carry."""
+        try:
+            yield
+        finally:
+            if self.files.outbox.folder.exists():
+                first = () if self._store.last_own(self) else self.first_files
+                drafted = self.draft.attachments if self.draft else ()
+                self.files.outbox.keep_only((*first, *drafted))
 
-    def _check_text(self, what: str, text: str, *, allow_secrets: bool) -> None:
-        checks.check_text(what, text, self.secrets, self._key, allow_secrets=allow_secrets)
+    def _check_content(self, draft: Draft, *, allow_secrets: bool) -> None:
+        if draft.body.strip() or not draft.attachments:
+            checks.check_text(
+                "message", draft.body, self.secrets, self._key, allow_secrets=allow_secrets
+            )
+        self._check_files(draft.attachments, allow_secrets=allow_secrets)
+
+    def _check_files(self, files: Sequence[Attachment], *, allow_secrets: bool) -> None:
+        check_count(files)
+        for file in map(self.files.stage, files):
+            if file.path not in self._cleared:
+                checks.check_file(file, self.secrets, self._key, allow_secrets=allow_secrets)
+                if not allow_secrets:
+                    self._cleared.add(file.path)
+
+    def _check_in_context(self, draft: Draft) -> None:
+        files = tuple(map(self.files.outbox.placed, draft.attachments))
+        message = Message(self.seq + 1, "", True, draft.body, self.seat.number, None, files)
+        results.check_message(message, self.offer(), self.settings.schema)
+        if not self.channel.has(Feature.FILES):
+            body, _ = self._seal(draft)
+            if not self.channel.has(Feature.SAFE_MARKDOWN):
+                checks.check_for_stock_broker(body)

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from amp_cli.chat import wording
+from amp_cli.chat import results, wording
 from amp_cli.chat.conversation import Conversation
+from amp_cli.protocol.envelope import MAX_TEXT_BYTES
 from amp_cli.protocol.transcript import Message, Move
 
 Event = dict[str, Any]
@@ -43,6 +44,11 @@ def state(chat: Conversation) -> Event:
         return {"event": "your_turn" if chat.move is Move.SPEAK else "waiting"}
     kind = "closed" if channel.status == "closed" else "paused"
     event: Event = {"event": kind, "reason": channel.close_reason}
-    if (result := chat.result()) is not None:
-        event["result"] = result
+    if agreed := chat.agreed():
+        if (text := results.text_of(agreed, MAX_TEXT_BYTES)) is not None:
+            event["result"] = text
+        if agreed.file:
+            event["result_file"] = agreed.file.as_json()
+        if replaced := results.replaced(chat.workdir.path, chat.id):
+            event["replaced"] = replaced
     return event

@@ -5,10 +5,12 @@ It keeps nothing that matters in memory, so a new one carries on from wherever t
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import cast
 
 from amp_cli import runtimes
-from amp_cli.chat.checks import BreaksBroker, LooksSecret
+from amp_cli.chat import replies
+from amp_cli.chat.checks import LooksSecret
 from amp_cli.chat.conversation import Conversation
 from amp_cli.chat.prompt import next_turn
 from amp_cli.chat.results import InvalidResult
@@ -23,13 +25,22 @@ from amp_cli.errors import (
     Refused,
     TooLarge,
 )
-from amp_cli.protocol.transcript import Message, Move
+from amp_cli.protocol.envelope import DoesNotFit
+from amp_cli.protocol.transcript import Message, Move, is_stalled
 from amp_cli.protocol.wire import MAX_BODY_BYTES, Status
 from amp_cli.runtimes import Host, Reply, RuntimeSpec, ToolMode, Turn
+from amp_cli.secrets import file_secrets
+from amp_cli.trust import check_link
 from amp_cli.workdir.textfile import read_text
 
 # How often a refused reply goes back to the runtime. A secret never does: the owner should know.
-_CORRECTIONS: dict[type, int] = {TooLarge: 1, BreaksBroker: 1, InvalidResult: 2}
+_CORRECTIONS = {
+    "too_large": 1,
+    "breaks_broker": 1,
+    "invalid_result": 2,
+    "ambiguous": 2,
+    "bad_reply": 2,
+}
 
 
 @dataclass(frozen=True)
@@ -85,6 +96,20 @@ def run(
     return chat.channel.status
 
 
+def _context(chat: Conversation) -> dict[str, str]:
+    """Read the files that the owner shared, and guard their secrets like those of `.env`."""
+    context = {}
+    for name in chat.settings.context:
+        check_link(chat.workdir.path, Path(name))
+        try:
+            context[name] = read_text(chat.workdir.path / name)
+        except ConfigError as error:
+            error.add_hint("", "Or name the chat's files anew with `amp resume --context FILE`.")
+            raise
+        chat.secrets |= file_secrets(name, context[name])
+    return context
+
+
 def _spec(settings: Settings) -> RuntimeSpec:
     return RuntimeSpec(
         name=settings.runtime or "",
@@ -109,6 +134,7 @@ class Loop:
         self.chat = chat
         self.audience = audience or Audience()
         self.allow_secrets = allow_secrets
+        self.context = _context(chat)
         host = Host(
             workdir=chat.workdir.path,
             secrets=list(chat.secrets.values()),
@@ -120,12 +146,11 @@ class Loop:
             self.runtime = runtimes.from_function(runtime, host)
         else:
             self.runtime = runtimes.load(_spec(chat.settings), host)
-        try:
-            files = chat.settings.context
-            self.context = {name: read_text(chat.workdir.path / name) for name in files}
-        except ConfigError as error:
-            error.add_hint("", "Or name the chat's files anew with `amp resume --context FILE`.")
-            raise
+        # What the replies' author may read, and so attach. The owner's own code reads the workdir.
+        settings = chat.settings
+        is_confined = not (runtime or settings.command) and settings.tools == "none"
+        is_person = not runtime and settings.runtime == "human"
+        self._reach = "any" if is_person else "none" if is_confined else "read"
         self.messages: list[Message] = []
         self._announced: Move | None = None
 
@@ -163,32 +188,41 @@ class Loop:
 
     def _speak(self) -> None:
         chat, draft = self.chat, self.chat.draft
-        if draft and draft.answers_seq != self.chat.seq:
+        if draft and draft.answers_seq != chat.seq:
             self.audience.note("The peer has spoken since the reply was written. Composing again.")
             draft = None
         if draft is None:
-            draft = self._corrected(self._compose())
-        elif not chat.settings.review and (refusal := self._refusal(draft)):
-            draft = self._corrected(self._compose(_feedback(refusal, draft)), asked=1)
+            draft, refusal = self._corrected(self._compose())
+        else:
+            draft, refusal = self._checked(draft)
+            if refusal and not chat.settings.review:
+                draft, refusal = self._corrected(self._compose(_feedback(refusal, draft)), asked=1)
         if chat.settings.review:
-            draft = self._reviewed(draft)
-        refusal = self._refusal(draft)
+            draft, refusal = self._reviewed(draft, refusal), None
         if isinstance(refusal, InvalidResult):
             self.audience.note(refusal.message)
             chat.close("no valid result")
         elif refusal:
             raise _kept(refusal, chat.id)
-        elif draft.body:
+        elif not (draft.body or draft.attachments):
+            chat.refresh()
+            if chat.seq == draft.answers_seq:
+                chat.close("done")
+        elif self._only_repeats(draft):
+            chat.close("stalled")
+        else:
             chat.send(
                 draft.body,
+                attach=draft.attachments,
                 done=draft.done,
                 allow_secrets=self.allow_secrets,
                 answers_seq=draft.answers_seq,
             )
-        else:
-            self.chat.refresh()
-            if self.chat.seq == draft.answers_seq:
-                chat.close("done")
+
+    def _only_repeats(self, draft: Draft) -> bool:
+        by_a_person = self.chat.settings.review or self._reach == "any"
+        is_news = draft.done or draft.attachments
+        return not (by_a_person or is_news) and is_stalled(self.messages, draft.body)
 
     def _compose(self, *notes: str) -> Draft:
         self.audience.composing()
@@ -200,52 +234,58 @@ class Loop:
             self.audience.note("Composing again, with your note.")
 
     def _keep(self, reply: Reply) -> Draft:
-        return self.chat.keep_draft(reply.body, done=reply.done)
+        return self.chat.keep_draft(reply.body, done=reply.done, attachments=reply.attachments)
 
-    def _refusal(self, draft: Draft) -> Refused | None:
+    def _checked(self, draft: Draft, *, by_owner: bool = False) -> tuple[Draft, Refused | None]:
+        """Return a draft with its markers and files resolved, and any reason why it cannot go."""
+        chat, reach = self.chat, "any" if by_owner else self._reach
         try:
-            if draft.body:
-                self.chat.check(draft.body, allow_secrets=self.allow_secrets)
+            if (meant := replies.resolve(chat, draft, self.messages, tools=reach)) != draft:
+                draft = chat.keep_draft(meant.body, done=meant.done, attachments=meant.attachments)
+            if draft.body or draft.attachments:
+                chat.check(draft, allow_secrets=self.allow_secrets)
         except Refused as refusal:
-            return refusal
-        return None
+            return draft, refusal
+        return draft, None
 
-    def _corrected(self, draft: Draft, asked: int = 0) -> Draft:
-        while (refusal := self._refusal(draft)) and asked < _CORRECTIONS.get(type(refusal), 0):
+    def _corrected(self, draft: Draft, asked: int = 0) -> tuple[Draft, Refused | None]:
+        draft, refusal = self._checked(draft)
+        while refusal and asked < _CORRECTIONS.get(refusal.code, 0):
             asked += 1
             self.audience.note(f"{refusal.message} Asking for another.")
-            draft = self._compose(_feedback(refusal, draft))
-        return draft
+            draft, refusal = self._checked(self._compose(_feedback(refusal, draft)))
+        return draft, refusal
 
-    def _reviewed(self, draft: Draft) -> Draft:
+    def _reviewed(self, draft: Draft, refusal: Refused | None) -> Draft:
+        """Return a draft that can go, and whose every file the owner has seen."""
         while True:
-            verdict = self.audience.review(Reply(draft.body, draft.done))
+            if refusal:
+                self.audience.note(f"{refusal.message} {refusal.hint}")
+            shown = Reply(draft.body, draft.done, attachments=draft.attachments)
+            verdict = self.audience.review(shown)
             if isinstance(verdict, Rejected):
                 self.chat.drop_draft()
                 note = f"Your owner rejected this draft. {verdict.note}\n\n{draft.body}"
-                draft = self._corrected(self._compose(note))
+                draft, refusal = self._corrected(self._compose(note))
                 continue
-            draft = self._keep(verdict)
-            if not (refusal := self._refusal(draft)):
+            draft, refusal = self._checked(self._keep(verdict), by_owner=verdict != shown)
+            if not refusal and set(draft.attachments) <= set(shown.attachments):
                 return draft
-            self.audience.note(refusal.message)
 
 
 def _feedback(refusal: Refused, draft: Draft) -> str:
     """Tell the runtime why its reply was refused, without quoting a secret or the peer."""
-    if isinstance(refusal, TooLarge):
-        return (
-            f"Your reply was not sent: it is {len(draft.body.encode())} bytes, and the limit is "
-            f"{MAX_BODY_BYTES}. Shorten it. It was:\n\n{draft.body[: 8 * MAX_BODY_BYTES]}"
-        )
     if isinstance(refusal, HoldsSecret):
         return "Your reply was not sent: it held a secret. Write it without any."
     if isinstance(refusal, InvalidResult):
         return f"Your reply was not sent. {refusal.advice}"
-    return f"{refusal.message} {refusal.hint}"
+    hint = "Send less." if isinstance(refusal, TooLarge) else refusal.hint
+    was = draft.body[: 8 * MAX_BODY_BYTES]
+    return f"Your reply was not sent. {refusal.message} {hint} It was:\n\n{was}"
 
 
 def _kept(refusal: Refused, chat_id: str) -> Refused:
+    refusal.tell_fate("not_sent")
     refusal.hint = "The draft is kept. Running the loop again asks for another."
     refusal.cli_hint = (
         f"The draft is kept. `amp resume --chat {chat_id}` asks for another; "
@@ -253,4 +293,6 @@ def _kept(refusal: Refused, chat_id: str) -> Refused:
     )
     false_alarm = ", or --allow-secrets to send it if this is a false alarm"
     refusal.cli_hint += f"{false_alarm}." if isinstance(refusal, LooksSecret) else "."
+    if isinstance(refusal, DoesNotFit):
+        refusal.add_hint(DoesNotFit.hint, DoesNotFit.cli_hint)
     return refusal

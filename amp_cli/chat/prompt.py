@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
+from amp_cli.chat import results
 from amp_cli.chat.conversation import Conversation
-from amp_cli.chat.schema import describe, mismatch
+from amp_cli.chat.schema import describe
 from amp_cli.protocol.transcript import Message
 from amp_cli.protocol.wire import MAX_BODY_BYTES
 from amp_cli.runtimes import Turn
@@ -49,7 +50,7 @@ def next_turn(
     if (schema := settings.schema) is not None:
         parts.append(f"The result must be JSON that fits this schema:\n\n{describe(schema)}")
         # The reason would quote the peer's text, which has no place among the owner's notes.
-        if (offer := chat.offer()) is not None and mismatch(offer, schema):
+        if (offer := chat.offer()) is not None and results.unfit(offer, schema):
             standing.append("The peer's result does not fit the schema. Propose one that does.")
     if settings.playbook:
         parts.append(f"Follow this playbook from your owner:\n\n{settings.playbook}")

@@ -17,8 +17,9 @@ import msgspec
 
 from amp_cli import database
 from amp_cli.errors import StorageError
-from amp_cli.protocol.transcript import SEATS, Message, Role
+from amp_cli.protocol.transcript import SEATS, Attachment, Carriage, Message, Role
 from amp_cli.protocol.wire import Channel, Member
+from amp_cli.workdir.attachments import Attachments
 from amp_cli.workdir.folders import STATE_FOLDER, state_folder
 
 FILE_NAME = "chats.db"
@@ -37,7 +38,13 @@ MIGRATIONS = [
             mine INTEGER NOT NULL, body TEXT NOT NULL, UNIQUE (chat, seq))""",
         "CREATE TABLE seed (value TEXT NOT NULL)",
         "INSERT INTO seed VALUES (hex(randomblob(32)))",
-    ]
+    ],
+    [
+        "ALTER TABLE chats ADD first_files TEXT NOT NULL DEFAULT '[]'",
+        "ALTER TABLE messages ADD time TEXT",
+        "ALTER TABLE messages ADD attachments TEXT NOT NULL DEFAULT '[]'",
+        "ALTER TABLE messages ADD carriage TEXT NOT NULL DEFAULT '{}'",
+    ],
 ]
 
 
@@ -89,6 +96,9 @@ class Draft(msgspec.Struct, frozen=True, kw_only=True):
     body: str
     answers_seq: int
     done: bool = False
+    attachments: tuple[Attachment, ...] = ()  # their copies are in the chat's outbox
+    # How the posts so far ended: "failed" may have been stored, and "lost" may yet be.
+    tries: Literal["none", "failed", "lost"] = "none"
     in_doubt_until: datetime | None = None  # a post went out, and could land until then
 
 
@@ -104,6 +114,7 @@ class SavedChat:
     shown_seq: int = 0  # the caller has been given every message up to here
     posted_at: datetime | None = None
     result_written_to: str | None = None
+    first_files: tuple[Attachment, ...] = ()  # they go with our first message
 
     @property
     def peer(self) -> Member | None:
@@ -115,6 +126,11 @@ class SavedChat:
 _FIELDS = [field.name for field in fields(SavedChat)]
 
 
+def chat_folder(workdir: Path, chat_id: str) -> Path:
+    """Return where a chat's files are kept."""
+    return workdir.resolve() / STATE_FOLDER / "files" / chat_id
+
+
 class ChatStore:
     """The saved chats of one workdir. Any thread may use it.
 
@@ -123,6 +139,7 @@ class ChatStore:
 
     def __init__(self, workdir: Path) -> None:
         self.path = state_folder(workdir) / FILE_NAME
+        self._workdir = workdir
         self._db = database.connect(self.path, MIGRATIONS)
         self._lock = RLock()
 
@@ -160,6 +177,10 @@ class ChatStore:
         """Keep a draft, or with None drop it."""
         self._set(chat, "draft", draft, durable=durable)
 
+    def save_first_files(self, chat: SavedChat, files: tuple[Attachment, ...]) -> None:
+        """Keep the files that go with our first message."""
+        self._set(chat, "first_files", files, durable=True)
+
     def mark_shown(self, chat: SavedChat, seq: int) -> None:
         """Note that the caller has been given every message up to `seq`."""
         self._set(chat, "shown_seq", seq, durable=False)
@@ -188,8 +209,8 @@ class ChatStore:
         """Save what a poll returned. A slower process's older news cannot reopen a chat."""
         with self._writing(durable=False) as db:
             db.executemany(
-                "INSERT OR IGNORE INTO messages VALUES (?, ?, ?, ?, ?)",
-                ((chat.id, one.seq, one.author, one.mine, one.body) for one in messages),
+                "INSERT OR IGNORE INTO messages VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                ((chat.id, *_row(message)) for message in messages),
             )
             db.execute(
                 "UPDATE chats SET channel = ?, closed = ? WHERE id = ? AND NOT closed",
@@ -231,11 +252,27 @@ class ChatStore:
         setattr(chat, field, value)
 
     def _messages(self, chat: SavedChat, where: str, *values: object) -> list[Message]:
-        query = f"SELECT seq, author, mine, body FROM messages WHERE chat = ? AND {where}"
+        columns = "seq, author, mine, body, time, attachments, carriage"
+        query = f"SELECT {columns} FROM messages WHERE chat = ? AND {where}"
         return [
-            Message(seq, author, bool(mine), body, chat.seat.number_of(mine))
-            for seq, author, mine, body in self._rows(query, chat.id, *values)
+            Message(
+                seq,
+                author,
+                bool(mine),
+                body,
+                chat.seat.number_of(mine),
+                time and datetime.fromisoformat(time),
+                () if files == "[]" else self._attachments(chat, files),
+                Carriage() if carriage == "{}" else msgspec.json.decode(carriage, type=Carriage),
+            )
+            for seq, author, mine, body, time, files, carriage in self._rows(
+                query, chat.id, *values
+            )
         ]
+
+    def _attachments(self, chat: SavedChat, column: str) -> tuple[Attachment, ...]:
+        kept = Attachments(chat_folder(self._workdir, chat.id))
+        return tuple(map(kept.placed, msgspec.json.decode(column, type=list[Attachment])))
 
     def _chats(self, where: str, *values: object) -> list[SavedChat]:
         rows = self._rows(f"SELECT {', '.join(_FIELDS)} FROM chats {where}", *values)
@@ -261,6 +298,14 @@ class ChatStore:
             self._db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             with database.transaction(self._db):
                 yield self._db
+
+
+def _row(message: Message) -> tuple[object, ...]:
+    time = message.time and message.time.isoformat()
+    # A path is left out, since the workdir may move.
+    files = _encode([msgspec.structs.replace(file, path="") for file in message.attachments])
+    carriage = _encode(message.carriage)
+    return message.seq, message.author, message.mine, message.body, time, files, carriage
 
 
 def _encode(value: object) -> str:

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from amp_cli.errors import Paused
 from amp_cli.protocol.text import one_line
+from amp_cli.protocol.transcript import Attachment, Message
 from amp_cli.protocol.wire import Channel
 
 _HAND_OFF = {
@@ -53,10 +54,10 @@ def human_needed(chat_id: str) -> str:
     )
 
 
-def pause_error(channel: Channel, chat_id: str, prefix: str = "") -> Paused:
+def pause_error(channel: Channel, chat_id: str) -> Paused:
     """Return the error for a step that met a pause."""
     hint = "A human must Close or Continue it."
-    return Paused(prefix + paused(channel), hint=hint, cli_hint=human_needed(chat_id))
+    return Paused(paused(channel), hint=hint, cli_hint=human_needed(chat_id))
 
 
 def closed(channel: Channel) -> str:
@@ -86,6 +87,24 @@ def limits_ignored(channel: Channel, max_turns: int | None, ttl_seconds: int | N
 def seconds_left(channel: Channel, now: datetime) -> int:
     """Return the time until the channel pauses."""
     return max(0, round((channel.ttl_expires_at - channel.broker_time(now)).total_seconds()))
+
+
+def file_line(file: Attachment) -> str:
+    """Name a message's file, and say where its copy is."""
+    what = "Proposed result" if file.is_result else "File"
+    return f"{what}: {one_line(file.name)} ({size(file.size)}) {file.path}".rstrip()
+
+
+def whole(message: Message) -> str:
+    """Return a message's text, and a line for each of its files."""
+    return "\n".join(filter(None, [message.body, *map(file_line, message.attachments)]))
+
+
+def size(count: int) -> str:
+    """Return a number of bytes, as roughly as a person would say it."""
+    if count < 10_000:
+        return f"{count:,} bytes"
+    return f"{count / 1000:.0f} KB" if count < 1_000_000 else f"{count / 1_000_000:.1f} MB"
 
 
 def duration(seconds: float) -> str:

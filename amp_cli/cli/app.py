@@ -37,6 +37,7 @@ SECTIONS = {
         "chats": "saved_chats:chats",
         "status": "saved_chats:status",
         "transcript": "saved_chats:transcript",
+        "result": "steps:result",
     },
     "For the human operator": {
         "login": "operator:login",

@@ -1,5 +1,7 @@
 """A person's side of a running loop: the status line, private notes, review, and Ctrl-C."""
 
+from pathlib import Path
+
 from msgspec.structs import replace
 
 from amp_cli.chat import events, loop, wording
@@ -9,9 +11,11 @@ from amp_cli.cli.options import LoopOptions
 from amp_cli.cli.signals import signals_interrupt
 from amp_cli.cli.terminal import Terminal
 from amp_cli.errors import AmpError, Interrupted, RuntimeFailed, StorageError, Unreachable
-from amp_cli.protocol.transcript import Message
+from amp_cli.protocol.transcript import Attachment, Message
 from amp_cli.runtimes import Reply
 from amp_cli.runtimes.guard import DONE, parse_reply
+
+PREVIEW_BYTES = 4000
 
 
 def follow(
@@ -96,6 +100,8 @@ class TerminalAudience(loop.Audience):
         terminal = self.printer.terminal
         text = f"{reply.body}\n{DONE}".lstrip("\n") if reply.done else reply.body
         terminal.quote("Draft, not sent yet:", text)
+        for file in reply.attachments:
+            terminal.quote(wording.file_line(file), _preview(file))
         if self.holding:
             self.note(
                 "It is held in case the shell dropped options with the #token. If so, press "
@@ -108,7 +114,8 @@ class TerminalAudience(loop.Audience):
                     return reply
                 case "e" | "edit":
                     edited = self._text("Edit, then Enter to send (Alt+Enter: new line)", text)
-                    return parse_reply(edited, "You")
+                    new = parse_reply(edited, "You")
+                    return Reply(new.body, new.done, attachments=reply.attachments)
                 case "r" | "reject" | "n" | "no":
                     return loop.Rejected(terminal.ask("What should your agent do instead?"))
                 case words if len(words.encode()) > 2:
@@ -128,3 +135,13 @@ class TerminalAudience(loop.Audience):
         channel = self.chat.channel
         left = wording.duration(wording.seconds_left(channel, self.printer.patience.clock.now()))
         return f"{doing} - turn {self.chat.seq + 1}/{channel.max_turns}, {left} left"
+
+
+def _preview(file: Attachment) -> str:
+    with Path(file.path).open("rb") as copy:
+        data = copy.read(PREVIEW_BYTES)
+    if b"\0" in data:
+        return "(not text: open it to see it)"
+    rest = file.size - len(data)
+    more = f"\n(and {wording.size(rest)} more: open it to see all)" if rest else ""
+    return data.decode(errors="replace").removesuffix("\n") + more

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from amp_cli.cli.options import ChatId, LoopOptions, takes_loop_options
+from amp_cli.cli.options import Attach, ChatId, LoopOptions, takes_loop_options
 from amp_cli.cli.output import JsonFlag
 
 Detach = Annotated[
@@ -29,6 +29,7 @@ def startchat(
     file: Annotated[
         Path | None, Option("--file", metavar="FILE", help="Take PROMPT from this file.")
     ] = None,
+    attach: Attach = None,
     detach: Detach = False,
     max_turns: Annotated[
         int | None, Option(metavar="N", min=1, help="Pause after N messages. Default: 10.")
@@ -60,6 +61,7 @@ def startchat(
     with start(
         goal,
         settings=options.applied_to(chosen, composes=not detach),
+        attach=attach or (),
         max_turns=max_turns,
         ttl_seconds=ttl_seconds,
         allow_secrets=options.allow_secrets,
@@ -81,6 +83,7 @@ def joinchat(
     token: Annotated[
         list[str] | None, Argument(metavar="TOKEN", help="A token, a link or the pasted hand-off.")
     ] = None,
+    attach: Attach = None,
     detach: Detach = False,
     broker: BrokerUrl = None,
     agent_id: AgentId = None,
@@ -96,6 +99,7 @@ def joinchat(
     amp joinchat TOKEN --prompt "We can ship on Friday at the earliest"
     """
     from amp_cli.chat.connect import join
+    from amp_cli.chat.files import check_sendable
     from amp_cli.chat.store import Settings
     from amp_cli.cli import invite_input, output
     from amp_cli.cli.chat_printer import ChatPrinter
@@ -116,9 +120,12 @@ def joinchat(
     chosen = Settings(broker_url=broker, agent_id=agent_id, allow_http=allow_http)
     settings = options.applied_to(chosen, composes=not detach)
     printer = ChatPrinter(json)
+    check_sendable(Path.cwd(), attach or ())
     with join(invite, settings=settings, patience=printer.patience) as chat:
         if chat.settings != settings:  # the seat was already ours
             chat.configure(options.applied_to(chat.settings, composes=not detach))
+        if attach:
+            chat.attach_first(attach, allow_secrets=options.allow_secrets)
         printer.joined(chat)
         if detach:
             printer.history(chat)

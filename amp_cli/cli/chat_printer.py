@@ -8,7 +8,10 @@ from amp_cli.cli import output
 from amp_cli.cli.terminal import Terminal
 from amp_cli.client.retry import Patience
 from amp_cli.errors import Exit
+from amp_cli.protocol.text import one_line
 from amp_cli.protocol.transcript import Message, Move
+
+BAR_FROM_BYTES = 1_000_000
 
 
 class ChatPrinter:
@@ -17,7 +20,9 @@ class ChatPrinter:
     def __init__(self, as_json: bool) -> None:
         self.as_json = as_json
         self.terminal = Terminal()
-        self.patience = Patience(notify=lambda text: self.terminal.note(text))
+        self.patience = Patience(
+            notify=lambda text: self.terminal.note(text), progress=self._progress
+        )
 
     def event(self, event: events.Event) -> None:
         """Print an event, if JSON was asked for."""
@@ -59,6 +64,8 @@ class ChatPrinter:
             who = "you, " if line.mine else "guest, " if chat.peer and chat.peer.guest else ""
             detail = f"{who}turn {line.seq}/{chat.channel.max_turns}"
             self._show(chat, line.author, line.body, line.mine, detail)
+            for file in line.attachments:
+                self.terminal.result(chat.channel.masked(wording.file_line(file)))
 
     def history(self, chat: Conversation) -> None:
         """Show every message so far, and what comes next."""
@@ -90,6 +97,10 @@ class ChatPrinter:
             self._ending(chat)
         elif chat.move is Move.SPEAK:
             turn = f"{chat.seq + 1}/{chat.channel.max_turns}"
+            if chat.offer():
+                self.say(
+                    f"A result is proposed. To accept it: `amp send --chat {chat.id} --agree`."
+                )
             self.say(f"Your turn ({turn}): `amp send --chat {chat.id} --wait`.")
         else:
             who = "Nothing from the peer yet" if chat.peer else "Nobody has joined yet"
@@ -101,8 +112,15 @@ class ChatPrinter:
         if file:
             chat.require_result()
             self.say(f"The agreed result is in {file}.")
+        elif chat.agreed():
+            self.say(f"A result was agreed: `amp result --chat {chat.id}` prints it.")
         elif channel.status != "closed":
             raise typer.Exit(Exit.PAUSED)
+
+    def _progress(self, name: str, size: int, done: int) -> None:
+        if size >= BAR_FROM_BYTES:
+            bar = f"[{'#' * (10 * done // size):10}] {done / size:4.0%} of {wording.size(size)}"
+            self.terminal.progress(f"{bar} {one_line(name, 60)}" if done < size else "")
 
     def _where(self, chat: Conversation) -> None:
         kind = chat.seat.kind

@@ -3,20 +3,26 @@
 import re
 import sys
 from pathlib import Path
+from threading import Thread
 
 from amp_cli.cli import output
 from amp_cli.cli.terminal import decode_input
 from amp_cli.errors import TooLarge, UsageError
+from amp_cli.trust import check_link
 from amp_cli.workdir.textfile import MAX_FILE_BYTES, NotText, read_text
 
+PIPE_SECONDS = 1.0
 _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 
 
-def text(what: str, argument: str | None, file: Path | None = None) -> str:
+def text(
+    what: str, argument: str | None, file: Path | None = None, *, optional: bool = False
+) -> str:
     """Return the argument, the file's text, or all of stdin, exactly as it is."""
     if argument is not None and file is not None:
         raise UsageError(f"The {what} was given twice.", hint="Give the text or --file, not both.")
     if file is not None and str(file) != "-":
+        check_link(Path.cwd(), file)
         try:
             return read_text(file)
         except NotText as error:
@@ -25,12 +31,28 @@ def text(what: str, argument: str | None, file: Path | None = None) -> str:
             raise
     if argument not in (None, "-"):
         return str(argument)
-    if sys.stdin is None or output.is_terminal(sys.stdin):
+    at_hand = sys.stdin is not None and not output.is_terminal(sys.stdin)
+    first = b""
+    if optional and not (argument or file) and not (first := _first_bytes() if at_hand else b""):
+        return ""
+    if not at_hand:
         raise UsageError(f"The {what} is missing.", hint="Give it in quotes, or pipe it in.")
-    data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
+    data = first + sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
         raise TooLarge(f"The {what} is over {MAX_FILE_BYTES:,} bytes.", hint="Shorten it.")
     return decode_input(data)
+
+
+def _first_bytes() -> bytes:
+    """Return what stdin brings soon. A caller with no text to give may leave its pipe open."""
+    source, got = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer), list[bytes]()
+    # Unbuffered, as Python cannot exit while a thread holds the buffer's lock.
+    reader = Thread(target=lambda: got.append(source.read(1)), daemon=True)
+    reader.start()
+    reader.join(PIPE_SECONDS)
+    if not got:
+        output.note("No text came on stdin, so there is none. To wait for it, give - as the text.")
+    return b"".join(got)
 
 
 def seconds(duration: str) -> int:

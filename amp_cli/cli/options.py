@@ -35,6 +35,9 @@ AllowSecrets = Annotated[
     bool,
     Option("--allow-secrets", help="Send text that looks like a secret, in this run only."),
 ]
+Attach = Annotated[
+    list[Path] | None, Option(metavar="FILE", help="Send this file too. Repeatable.")
+]
 SchemaFile = Annotated[
     Path | None, Option("--schema", metavar="FILE", help="A JSON Schema that the outcome must fit.")
 ]
@@ -107,12 +110,14 @@ class LoopOptions:
         from msgspec.structs import replace
 
         from amp_cli.chat.schema import read_schema
+        from amp_cli.trust import check_link
         from amp_cli.workdir.textfile import read_text
 
         plain = ("brief", "review", "stay", "poll_seconds", "turn_seconds", "retry_seconds")
         changes = {name: getattr(self, name) for name in (*plain, "model", "tools")}
         if self.context:
             for path in self.context:
+                check_link(Path.cwd(), path)
                 read_text(path)
             changes["context"] = tuple(map(str, self.context))
         if self.skill:

@@ -4,7 +4,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
-from typing import Annotated, TextIO
+from typing import IO, Annotated, AnyStr, BinaryIO, TextIO
 
 import typer
 
@@ -99,13 +99,20 @@ def fail(error: AmpError) -> int:
         hint = error.cli_hint or error.hint
         note(f"amp: {error.message}" + (f"\n{hint}" if hint else ""))
         if _as_json:
-            emit({"event": "error", "code": error.code, "message": error.message, "hint": hint})
+            event = {"event": "error", "code": error.code, "message": error.message, "hint": hint}
+            emit(event | {"fate": error.fate} if error.fate else event)
     except AmpError:
         pass  # nobody is left to tell
     return error.exit_status
 
 
-def write(stream: TextIO, text: str) -> None:
+def copy(source: BinaryIO) -> None:
+    """Print bytes as they are, to a pipe or a file."""
+    while block := source.read(1 << 20):
+        write(sys.stdout.buffer, block)
+
+
+def write(stream: IO[AnyStr], text: AnyStr) -> None:
     """Write text that is already harmless, and flush it."""
     try:
         stream.write(text)

@@ -98,6 +98,7 @@ def transcript(chat: ChatId = None, json: JsonFlag = False) -> None:
         return f"## {heading}\n\n" + "\n".join(f"> {line}".rstrip(" ") for line in lines)
 
     with _refreshed(chat) as saved:
+        saved.mark_read()
         if json:
             for event in (saved.status(), *map(events.message, saved.messages())):
                 output.emit(event)
@@ -105,7 +106,7 @@ def transcript(chat: ChatId = None, json: JsonFlag = False) -> None:
         parts = [f"# Chat {saved.id}", quoted("Goal", saved.channel.initial_prompt)]
         for line in saved.messages():
             heading = f"{line.seq}. {one_line(line.author)}{' (you)' if line.mine else ''}"
-            parts.append(quoted(heading, line.body))
+            parts += [quoted(heading, line.body), *map(wording.file_line, line.attachments)]
         parts.append(wording.ending(saved.channel, saved.id))
         output.out(saved.channel.masked("\n\n".join(filter(None, parts))))
 

@@ -1,12 +1,13 @@
 """`send`, `wait`, `ask` and `close`: one step of a saved chat."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from amp_cli.cli import output
-from amp_cli.cli.options import AllowSecrets, ChatId, SchemaFile
+from amp_cli.cli.options import AllowSecrets, Attach, ChatId, SchemaFile
 from amp_cli.cli.output import JsonFlag
 
 Timeout = Annotated[float, Option(metavar="SECONDS", min=0, max=31_536_000, help="Time to wait.")]
@@ -15,6 +16,13 @@ Timeout = Annotated[float, Option(metavar="SECONDS", min=0, max=31_536_000, help
 def send(
     text: Annotated[str | None, Argument(help="The message. Default: stdin.")] = None,
     file: Annotated[Path | None, Option(metavar="FILE", help="Send this file's text.")] = None,
+    attach: Attach = None,
+    propose: Annotated[
+        Path | None, Option(metavar="FILE", help="Offer this file's bytes as the result.")
+    ] = None,
+    agree: Annotated[
+        bool, Option("--agree", help="Accept the result that the peer proposed.")
+    ] = False,
     wait: Annotated[bool, Option("--wait", help="Also wait for the answer.")] = False,
     done: Annotated[bool, Option("--done", help="Also close the chat.")] = False,
     timeout: Timeout = 50,
@@ -24,23 +32,31 @@ def send(
 ) -> None:
     """Post one message, if it is your turn.
 
-    Put -- before a TEXT that starts with a hyphen. A message that uses the last turn is sent and
-    exits 0; with --wait the pause then makes it 3.
+    TEXT is optional with a file or --agree. Put -- before one that starts with a hyphen. A message
+    that uses the last turn is sent and exits 0; with --wait the pause then makes it 3.
 
     \b
     amp send "Shall we use UTC?" --wait
+    amp send "It fails like this" --attach build.log --attach shot.png
     """
     from amp_cli.chat import events, wording
     from amp_cli.chat.connect import resume
     from amp_cli.cli import inputs
     from amp_cli.cli.chat_printer import ChatPrinter
-    from amp_cli.errors import ChannelClosed, Paused
+    from amp_cli.errors import AmpError, ChannelClosed, Paused
 
-    body = inputs.text("message", text, file)
+    body = inputs.text("message", text, file, optional=bool(attach or propose or agree))
     printer = ChatPrinter(json)
     with resume(chat, patience=printer.patience) as saved:
         try:
-            line = saved.send(body, done=done, allow_secrets=allow_secrets)
+            line = saved.send(
+                body,
+                attach=attach or (),
+                propose=propose,
+                agree=agree,
+                done=done,
+                allow_secrets=allow_secrets,
+            )
         except (ChannelClosed, Paused):
             printer.unanswered(saved)
             raise
@@ -49,7 +65,11 @@ def send(
         if done and saved.peer is None:
             output.note("Nobody has joined yet, so the chat stays open for them to read it.")
         if wait or saved.channel.status == "closed":
-            printer.unanswered(saved, timeout)
+            try:
+                printer.unanswered(saved, timeout)
+            except AmpError as error:
+                error.tell_fate("sent")
+                raise
             printer.next_step(saved)
         elif saved.channel.status == "pending_human":  # the send itself went well: exit 0
             printer.event(events.state(saved))
@@ -75,6 +95,7 @@ def wait(timeout: Timeout = 50, chat: ChatId = None, json: JsonFlag = False) -> 
 
 def ask(
     question: Annotated[str | None, Argument(help="The question. Default: stdin.")] = None,
+    attach: Attach = None,
     schema: SchemaFile = None,
     timeout: Timeout = 300,
     chat: ChatId = None,
@@ -89,24 +110,61 @@ def ask(
     \b
     amp ask "Which Python versions do you test?" --schema versions.json
     """
+    from amp_cli.chat import wording
     from amp_cli.chat.ask import ask
     from amp_cli.chat.connect import resume
     from amp_cli.chat.schema import read_schema
     from amp_cli.cli import inputs
-    from amp_cli.client.retry import Patience
+    from amp_cli.cli.chat_printer import ChatPrinter
 
     text = inputs.text("question", question)
     shape = None if schema is None else read_schema(schema)
-    with resume(chat, patience=Patience(notify=output.note)) as saved:
+    with resume(chat, patience=ChatPrinter(json).patience) as saved:
         answer = ask(
-            saved, text, schema=shape, timeout_seconds=timeout, allow_secrets=allow_secrets
+            saved,
+            text,
+            attach=attach or (),
+            schema=shape,
+            timeout_seconds=timeout,
+            allow_secrets=allow_secrets,
         )
+        files = [file for message in saved.read().messages for file in message.attachments]
     if json:
-        output.emit({"event": "answer", "answer": answer})
-    elif shape is None:
+        attachments = {"attachments": [file.as_json() for file in files]} if files else {}
+        output.emit({"event": "answer", "answer": answer, **attachments})
+        return
+    for file in files:
+        output.note(wording.file_line(file))
+    if shape is None:
         output.out(saved.channel.masked(answer).removesuffix("\n"))
     else:
         output.emit(answer)
+
+
+def result(chat: ChatId = None) -> None:
+    """Print the agreed result, byte for byte.
+
+    With none, the exit status is 4.
+
+    \b
+    amp result > contract.yaml
+    """
+    from amp_cli.chat.connect import resume
+    from amp_cli.chat.results import open_result, text_of
+    from amp_cli.cli.chat_printer import ChatPrinter
+    from amp_cli.errors import UsageError
+
+    with resume(chat, patience=ChatPrinter(False).patience) as saved:
+        if saved.agreed() is None:
+            saved.refresh()
+        agreed = saved.require_result()
+    if not output.is_terminal(sys.stdout):
+        with open_result(agreed) as source:
+            output.copy(source)
+    elif (text := text_of(agreed)) is not None:
+        output.out(text.removesuffix("\n"))
+    else:
+        raise UsageError("The result is not text.", hint="Save it: `amp result > FILE`.")
 
 
 def close(

@@ -9,7 +9,7 @@ from amp_cli.cli.terminal import Terminal, has_person
 from amp_cli.errors import AmpError, UsageError
 from amp_cli.team import commands, rules
 from amp_cli.team.core import Team
-from amp_cli.team.model import COORDINATOR, IN_PERSON, Attachment
+from amp_cli.team.model import COORDINATOR, IN_PERSON, TextFile
 
 _CHECK_SECONDS = 0.25  # Windows delivers Ctrl-C only between waits
 _RECAP_MESSAGES = 10
@@ -34,7 +34,7 @@ class TeamConsole:
         self._terminal = Terminal(on_line=self.take_line, hint="a message, #name or /help")
         self._feed = team_view.MessagePrinter(team, self._terminal, team.cursor(), as_json=as_json)
         self._channel = COORDINATOR
-        self._files: list[Attachment] = []
+        self._files: list[TextFile] = []
         self._tree = ""
         self._quit = False
 

@@ -13,7 +13,7 @@ from amp_cli.errors import UsageError
 from amp_cli.team import rules
 from amp_cli.team.commands import name
 from amp_cli.team.core import Team
-from amp_cli.team.model import Attachment
+from amp_cli.team.model import TextFile
 from amp_cli.workdir.textfile import NotText, parse_json, plain_newlines, read_text
 
 
@@ -55,13 +55,13 @@ def arguments(source: str) -> dict[str, Any]:
     return value
 
 
-def attachment(file: Path, warn: Callable[[str], None]) -> Attachment:
+def attachment(file: Path, warn: Callable[[str], None]) -> TextFile:
     """Read a file to attach. One that is not text goes by its name alone."""
     try:
-        return Attachment(file.name, plain_newlines(read_text(file)))
+        return TextFile(file.name, plain_newlines(read_text(file)))
     except NotText:
         warn(f"{file} is not text, so agents are told only its name.")
-        return Attachment(file.name)
+        return TextFile(file.name)
 
 
 def confirms_archive(terminal: Terminal, name: str) -> bool:

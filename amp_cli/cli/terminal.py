@@ -63,7 +63,7 @@ class Terminal:
 
             self._print(sys.stdout, render(author, body, mine=mine, detail=detail))
         else:
-            quoted = "".join(f"| {line}\n" for line in body.removesuffix("\n").split("\n"))
+            quoted = "".join(f"| {line}\n" for line in body.removesuffix("\n").split("\n") if body)
             self._print(sys.stdout, f"{author}{f' [{detail}]' if detail else ''}:\n{quoted}")
 
     def result(self, text: str) -> None:
@@ -101,6 +101,13 @@ class Terminal:
         """Set the line beside the spinner. It is a function, so that it can count down."""
         if self._keyboard:
             self._keyboard.show_status(text)
+
+    def progress(self, text: str) -> None:
+        """Show how far a transfer is, on a line that is written over. An empty text ends it."""
+        if self._keyboard:
+            self.status(lambda: text)
+        elif width := output.columns(sys.stderr):
+            output.write(sys.stderr, f"\r{text[: width // 2 + 10]}\x1b[K")
 
     def place(self, text: str) -> None:
         """Say, in front of the cursor, where a typed line goes."""

@@ -108,6 +108,8 @@ class Watcher:
         else:
             detail = f"turn {message.seq}/{channel.max_turns}"
             self._terminal.message(message.author, body, mine=message.mine, detail=detail)
+            for file in message.attachments:
+                self._terminal.result(channel.masked(wording.file_line(file)))
 
     def _change(self) -> None:
         channel, now = self._channel, self._patience.clock.now()

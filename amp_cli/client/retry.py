@@ -49,6 +49,7 @@ class Patience:
     clock: Clock = field(default_factory=Clock)
     stop: Event = field(default_factory=Event)
     notify: Callable[[str], None] = lambda text: None
+    progress: Callable[[str, int, int], None] = lambda name, size, done: None  # of a file, in bytes
 
     def sleep(self, seconds: float) -> None:
         """Sleep, unless asked to stop."""

@@ -19,9 +19,7 @@ class HoldsNul(Refused):
     hint = "Take it out, or write it as \\0."
 
     def __init__(self, what: str) -> None:
-        super().__init__(
-            f"The {what} holds a NUL character, which this broker cannot store. It was not sent."
-        )
+        super().__init__(f"The {what} holds a NUL character, which this broker cannot store.")
 
 
 @contextmanager

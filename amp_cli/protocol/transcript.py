@@ -3,19 +3,43 @@
 Rules speak of seats, so every member, and whoever looks on, reads a transcript the same way.
 """
 
-import re
-from collections.abc import Iterator, Sequence
+import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from enum import Enum
 from itertools import groupby, pairwise, takewhile
 from typing import Any, Literal
 
-AGREE = "[[agree]]"
+import msgspec
+
+from amp_cli.protocol import markers
 
 Role = Literal["creator", "joiner"]
 SEATS: tuple[Role, ...] = ("creator", "joiner")  # a seat is its role's place here
 
-_FENCE = r"( {0,3})(`{3,}(?=[^`]*$)|~{3,})(.*)"
+
+class Attachment(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A file that goes with a message. Its name is whatever the sender chose."""
+
+    name: str
+    size: int
+    sha256: str
+    path: str = ""  # the checked local copy
+    is_result: bool = False  # the message proposes these bytes as the result
+
+    def as_json(self) -> dict[str, Any]:
+        """Return the public form."""
+        fields = {"name": self.name, "size": self.size, "sha256": self.sha256, "path": self.path}
+        return fields | {"result": True} if self.is_result else fields
+
+
+class Carriage(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What the rules need to know of how a message travelled."""
+
+    text_as_file: bool = False  # so a client that knows no envelopes has not read it
+    receipt: str | None = None  # the sha256 of the result that it accepts
+    resent_after: int | None = None  # the seq that it answers, if another copy may be on its way
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,10 +51,43 @@ class Message:
     mine: bool
     body: str
     seat: int = 0
+    time: datetime | None = None  # by the broker's clock; amp 0.1.0 saved none
+    attachments: tuple[Attachment, ...] = ()
+    carriage: Carriage = Carriage()  # noqa: RUF009 (it is frozen)
 
     def as_json(self) -> dict[str, Any]:
         """Return the public form, which events, MCP tools and `--exec` programs get."""
-        return {"seq": self.seq, "from": self.author, "mine": self.mine, "body": self.body}
+        return {
+            "seq": self.seq,
+            "from": self.author,
+            "mine": self.mine,
+            "body": self.body,
+            "time": self.time and self.time.isoformat(),
+            "attachments": [file.as_json() for file in self.attachments],
+        }
+
+    def says(self, body: str, attachments: Sequence[Attachment]) -> bool:
+        """Say whether this has just that text and those files."""
+        return self.body == body and _identities(self.attachments) == _identities(attachments)
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A result that a message offers: a block's `text`, or a `file`."""
+
+    seq: int
+    sha256: str
+    text: str | None
+    file: Attachment | None
+    needs_receipt: bool  # it is not in the broker's plain text, so not every client can read it
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """A proposal, and the message that accepted it."""
+
+    proposal: Proposal
+    accepted_seq: int
 
 
 class Move(Enum):
@@ -50,63 +107,83 @@ def next_move(status: str, seat: int, messages: Sequence[Message]) -> Move:
 
 
 def is_stalled(messages: Sequence[Message], reply: str) -> bool:
-    """Say whether two seats each said one thing twice running, and `reply` would begin a third."""
-    said = [(message.seat, _gist(message.body)) for message in messages[-4:]]
-    in_turns = len(said) == 4 and said[0][0] != said[1][0]
-    return in_turns and said[:2] == said[2:] and said[0][1] == _gist(reply)
+    """Say whether two seats each said one thing twice running, and `reply` would begin a third.
 
-
-def _gist(body: str) -> str:
-    # Only the edges are forgiven: inside a message, case and spacing can be the whole point.
-    return body.strip().rstrip(".!。！")
-
-
-def fenced_blocks(markdown: str) -> Iterator[tuple[list[str], str]]:
-    """Yield the words after each closed fence's opening, and its content.
-
-    A labelled fence inside one of the same length nests, as its writer meant. Strict Markdown
-    would end the outer block there, and so cut a result short.
+    A question that is asked again is still open, and files can differ under the same words.
     """
-    fence, words, content, depth, indent = "", list[str](), "", 0, 0
-    for line in markdown.split("\n"):
-        found = re.fullmatch(_FENCE, line.rstrip())
-        if found and not depth:
-            indent, fence, words, content, depth = len(found[1]), found[2], found[3].split(), "", 1
-            continue
-        if found and found[2].startswith(fence):
-            depth += 1 if found[3] else -1
-            if not depth:
-                yield [word.lower() for word in words], content
-        content += line[:indent].lstrip(" ") + line[indent:] + "\n"
+    last = messages[-4:]
+    if len(last) < 4 or any(one.attachments or {*"?？؟"} & {*one.body} for one in last):
+        return False
+    # Only the edges are forgiven: inside a message, case and spacing can be the whole point.
+    said = [body.strip().rstrip(".!。！") for body in (*(one.body for one in last), reply)]
+    seats = [one.seat for one in last]
+    return seats[0] != seats[1] and seats[:2] == seats[2:] and said[:3] == said[2:]
 
 
-def proposal(body: str) -> str | None:
-    """Return the content of a message's last `result` block."""
-    blocks = [content for words, content in fenced_blocks(body) if "result" in words[:2]]
-    return blocks[-1] if blocks else None
+def is_copy(message: Message, earlier: Sequence[Message]) -> bool:
+    """Say whether a broker that cannot refuse a repeated post has stored this one before."""
+    after = message.carriage.resent_after
+    for one in earlier:
+        if one.seat == message.seat and one.says(message.body, message.attachments):
+            late_original = after is None and one.carriage.resent_after is not None
+            if one is earlier[-1] or late_original or (after is not None and one.seq > after):
+                return True
+    return False
 
 
-def agrees(body: str) -> bool:
-    """Say whether a message ends in the line that accepts a proposal."""
-    return body.rstrip().rpartition("\n")[2].strip() == AGREE
+def flaw(message: Message) -> str | None:
+    """Say why a message is ambiguous about the result, if it is."""
+    reading = markers.read(message.body)
+    files = [file for file in message.attachments if file.is_result]
+    if reading.flaw or not files:
+        return reading.flaw
+    if len(files) > 1 or reading.proposal is not None:
+        return "It proposes more than one result. Send only the one that you mean."
+    if reading.agrees:
+        return f"It both proposes a result and has {markers.AGREE}. Do only one of the two."
+    return None if files[0].size else "Its result is empty. Propose the whole result."
 
 
-def offer(messages: Sequence[Message], seat: int) -> str | None:
+def proposal(message: Message) -> Proposal | None:
+    """Return what one message proposes."""
+    if flaw(message):
+        return None
+    if file := next((file for file in message.attachments if file.is_result), None):
+        return Proposal(message.seq, file.sha256, None, file, needs_receipt=True)
+    if (text := markers.read(message.body).proposal) is None:
+        return None
+    digest = hashlib.sha256(text.encode()).hexdigest()
+    return Proposal(message.seq, digest, text, None, message.carriage.text_as_file)
+
+
+def latest_proposal(messages: Sequence[Message]) -> Proposal | None:
+    """Return the last proposal from any seat, whether or not it is still on the table."""
+    return next(filter(None, map(proposal, reversed(messages))), None)
+
+
+def offer(messages: Sequence[Message], seat: int) -> Proposal | None:
     """Return what the messages that a seat has yet to answer propose to it."""
-    return _on_the_table(list(takewhile(lambda one: one.seat != seat, reversed(messages))))
+    return _on_the_table(list(takewhile(lambda one: one.seat != seat, reversed(messages)))[::-1])
 
 
-def agreed(messages: Sequence[Message]) -> str | None:
+def agreed(messages: Sequence[Message]) -> Agreement | None:
     """Return the first proposal that the next seat's message accepted."""
     runs = [list(run) for _, run in groupby(messages, key=lambda message: message.seat)]
-    for offered, answer in pairwise(runs):
-        if agrees(answer[0].body) and (text := _on_the_table(offered)) is not None:
-            return text
+    for offered, (answer, *_) in pairwise(runs):
+        if markers.read(answer.body).agrees and not flaw(answer):
+            one, receipt = _on_the_table(offered), answer.carriage.receipt
+            if one and (receipt == one.sha256 or not (receipt or one.needs_receipt)):
+                return Agreement(one, answer.seq)
     return None
 
 
-def _on_the_table(run: Sequence[Message]) -> str | None:
+def _on_the_table(run: Sequence[Message]) -> Proposal | None:
     # Two different proposals count as none, so a second one slipped in just before an `[[agree]]`
-    # cannot become the result.
-    proposals = {proposal(message.body) for message in run} - {None}
-    return proposals.pop() if len(proposals) == 1 else None
+    # cannot become the result. An ambiguous message may have been meant as that second one.
+    proposals = list(filter(None, map(proposal, run)))
+    clear = len({one.sha256 for one in proposals}) == 1 and not any(map(flaw, run))
+    return proposals[0] if clear else None
+
+
+def _identities(attachments: Sequence[Attachment]) -> list[tuple[str, str, bool]]:
+    return [(file.name, file.sha256, file.is_result) for file in attachments]

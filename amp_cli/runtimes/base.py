@@ -8,7 +8,7 @@ from threading import Event
 from typing import Literal
 
 from amp_cli.errors import RuntimeFailed
-from amp_cli.protocol.transcript import Message
+from amp_cli.protocol.transcript import Attachment, Message
 from amp_cli.protocol.usage import Usage
 from amp_cli.tools import Toolbox
 
@@ -77,6 +77,7 @@ class Reply:
     body: str
     done: bool = False
     usage: Usage = field(default=Usage(), compare=False, repr=False)
+    attachments: tuple[Attachment, ...] = ()  # what its markers named, as a reviewer is shown it
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,7 +17,6 @@ from amp_cli.team.model import (
     NOTICE,
     THE_OWNER,
     AgentSetup,
-    Attachment,
     Author,
     Composing,
     Layout,
@@ -25,6 +24,7 @@ from amp_cli.team.model import (
     TeamChannel,
     TeamMessage,
     TeamRefused,
+    TextFile,
     ToolCaller,
 )
 from amp_cli.team.store import TeamStore, storable
@@ -122,7 +122,7 @@ class Team:
         text: str,
         *,
         person: Person = THE_OWNER,
-        attachments: Sequence[Attachment] = (),
+        attachments: Sequence[TextFile] = (),
         replied_to: str | None = None,
         outside_id: str | None = None,
     ) -> int:

@@ -44,7 +44,7 @@ A_CONTACT = Person("a contact", Tier.MEMBER)
 
 
 @dataclass(frozen=True)
-class Attachment:
+class TextFile:
     """A file sent with a message. Agents are shown its text, or only its name if it has none."""
 
     name: str

@@ -12,11 +12,11 @@ from amp_cli.team.model import (
     AMP,
     COORDINATOR,
     OWNER,
-    Attachment,
     Categories,
     Person,
     TeamChannel,
     TeamRefused,
+    TextFile,
     Tier,
 )
 
@@ -195,7 +195,7 @@ def check_agents_made(name: str, agents_made: int) -> None:
         )
 
 
-def check_message(text: str, attachments: Sequence[Attachment]) -> None:
+def check_message(text: str, attachments: Sequence[TextFile]) -> None:
     """Refuse a human's message that is empty, or too much to show an agent whole."""
     if not text.strip() and not attachments:
         raise TeamRefused("The message is empty.", hint="Give it some text.")

@@ -25,7 +25,6 @@ from amp_cli.runtimes.base import RuntimeSpec
 from amp_cli.team.model import (
     A_CONTACT,
     AgentSetup,
-    Attachment,
     Author,
     Categories,
     Cause,
@@ -39,6 +38,7 @@ from amp_cli.team.model import (
     Schedule,
     TeamChannel,
     TeamMessage,
+    TextFile,
     Tier,
 )
 from amp_cli.team.schema import MIGRATIONS
@@ -189,7 +189,7 @@ class TeamStore:
         text: str,
         chain: int | None,
         *,
-        attachments: Sequence[Attachment] = (),
+        attachments: Sequence[TextFile] = (),
         outside_id: str | None = None,
         closes: bool = False,
     ) -> int:
@@ -280,10 +280,10 @@ class TeamStore:
             WHERE agent = ? ORDER BY heard.id DESC LIMIT ?"""
         return [_message(*row) for row in self.sql(query, agent, limit)]
 
-    def attachments(self, message: int) -> list[Attachment]:
+    def attachments(self, message: int) -> list[TextFile]:
         """Return a message's files."""
         rows = self.sql("SELECT name, text FROM attachments WHERE message = ?", message)
-        return [Attachment(*row) for row in rows]
+        return [TextFile(*row) for row in rows]
 
     def start_chain(self, person: Person) -> int:
         """Add a chain that works for `person`, and return its id."""

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from amp_cli.team import mentions, rules, timing
-from amp_cli.team.model import NOTICE, Attachment, Author, Failure, Job, TeamChannel
+from amp_cli.team.model import NOTICE, Author, Failure, Job, TeamChannel, TextFile
 from amp_cli.team.store import TeamStore, storable
 
 
@@ -84,7 +84,7 @@ def finish(
     *,
     reply: str = "",
     error: str | None = None,
-    attachments: Sequence[Attachment] = (),
+    attachments: Sequence[TextFile] = (),
 ) -> None:
     """End a turn with its reply or its error, and queue what follows from it."""
     if not store.jobs(id=job.id, token=job.token):
@@ -156,7 +156,7 @@ def _end(
     job: Job,
     author: Author,
     text: str,
-    attachments: Sequence[Attachment] = (),
+    attachments: Sequence[TextFile] = (),
     *,
     goes_on: bool = True,
 ) -> None:

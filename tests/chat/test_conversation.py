@@ -1,7 +1,6 @@
 import pytest
 
 from amp_cli.chat.checks import BreaksBroker
-from amp_cli.chat.conversation import Stalled
 from amp_cli.client.stock import UNREADABLE
 from amp_cli.errors import (
     ChannelClosed,
@@ -73,7 +72,7 @@ def test_a_reply_to_an_older_message_is_refused(pair):
 def test_a_retried_send_is_not_a_new_turn(pair):
     pair.creator.send("one")
     pair.peer_says("two")
-    with pytest.raises(PeerSpokeAgain, match="already sent"):
+    with pytest.raises(PeerSpokeAgain, match="itself was sent"):
         pair.resume().send("one")
     pair.creator.wait()
     assert pair.creator.send("one").seq == 3
@@ -152,24 +151,14 @@ def test_a_closed_chat_is_read_without_its_broker(pair):
     assert len(pair.broker.requests) == before
 
 
-def test_trading_thanks_closes_the_chat(pair):
-    for _ in range(2):
-        pair.creator.send("Thanks!")
-        pair.peer_says("You too!")
-        pair.creator.wait()
-    with pytest.raises(Stalled):
-        pair.creator.send("Thanks!")
-    assert pair.creator.channel.close_reason == "stalled"
-
-
 @pytest.mark.parametrize(
     ("body", "error"),
     [
-        ("x" * 8193, TooLarge),
-        ("😀" * 2049, TooLarge),
+        pytest.param("x" * (2**20 + 1), TooLarge, id="long"),
+        pytest.param("😀" * (2**18 + 1), TooLarge, id="long in bytes"),
         (" \n", UsageError),
         ("\udc80", UsageError),
-        ("AKIA" + "IOSFODNN7EXAMPLE", HoldsSecret),
+        ("AKIA" + "Q7ZP4MX2KD5RW3TB", HoldsSecret),
     ],
 )
 def test_unfit_text_is_refused_whole(pair, body, error):

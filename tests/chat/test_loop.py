@@ -5,7 +5,8 @@ from amp_cli.chat.loop import Rejected
 from amp_cli.errors import HoldsSecret, Paused, RuntimeFailed, TooLarge, Unreachable
 from amp_cli.testing import DroppedRequest, Status
 
-SECRET = "AKIA" + "IOSFODNN7EXAMPLE"
+SECRET = "AKIA" + "Q7ZP4MX2KD5RW3TB"
+TOO_LONG = 2**20 + 1
 
 
 class Agent:
@@ -110,15 +111,15 @@ def test_stay_goes_on_after_continue(empty):
 
 
 def test_a_long_reply_goes_back_once(pair):
-    amp_cli.run(pair.creator, agent := Agent("x" * 9000, "short\n[[done]]"))
-    assert "9000 bytes" in agent.turns[1].notes[-1]
+    amp_cli.run(pair.creator, agent := Agent("x" * TOO_LONG, "short\n[[done]]"))
+    assert "1,048,577 bytes" in agent.turns[1].notes[-1]
     assert pair.stored() == ["short"]
 
 
 def test_a_reply_that_stays_too_long_is_kept_and_never_cut(pair):
     with pytest.raises(TooLarge):
-        amp_cli.run(pair.creator, Agent("x" * 9000, "y" * 9000))
-    assert (pair.stored(), pair.resume().draft.body) == ([], "y" * 9000)
+        amp_cli.run(pair.creator, Agent("x" * TOO_LONG, "y" * TOO_LONG))
+    assert (pair.stored(), pair.resume().draft.body) == ([], "y" * TOO_LONG)
     amp_cli.run(pair.resume(), Agent("short\n[[done]]"))
     assert pair.stored() == ["short"]
 

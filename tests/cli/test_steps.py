@@ -98,6 +98,7 @@ def test_a_result_reaches_both_files_or_the_exit_is_4(amp, broker):
         token = amp("-C", "a", "startchat", "--detach", "--result", "out", "x").out
         amp("-C", "b", "joinchat", "--detach", "--result", "out", token)
         amp("-C", "a", "send", "```result\n42\n```")
+        amp("-C", "b", "wait")
         assert amp("-C", "b", "send", agrees, "--done").status == status
         assert amp("-C", "a", "wait").status == status
         assert [file.read_bytes() for file in Path().glob("*/out")] == [b"42\n"] * (2 - status // 2)

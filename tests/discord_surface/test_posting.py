@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from amp_cli.team.model import Attachment
+from amp_cli.team.model import TextFile
 from tests.discord_surface.world import INVITED, THREAD, TOKEN
 from tests.team.conftest import StillClock
 from tests.team.driver import until
@@ -143,7 +143,7 @@ def test_what_is_said_in_the_terminal_shows_from_the_first_start_on(bot):
     bot.team.say("coordinator", "Before")
     bot.up()
     bot.stop()
-    bot.team.say("coordinator", "", attachments=[Attachment("plan.md", "Go.")])
+    bot.team.say("coordinator", "", attachments=[TextFile("plan.md", "Go.")])
     bot.up()
     answer = ("Coordinator", "coordinator here")
     assert bot.history("coordinator") == [answer, ("owner", "[Attachment: plan.md]"), answer]

@@ -102,7 +102,7 @@ def test_no_secret_and_nothing_too_large_is_sent(host, workdir):
         assert refusal["code"] == "holds_secret"
         assert "allow" not in refusal["hint"]
     assert host.refusal("send", text=token, allow_secrets=True)["code"] == "usage"
-    assert host.refusal("send", text="好" * 2731)["code"] == "too_large"
+    assert host.refusal("send", text="好" * 349_526)["code"] == "too_large"
     assert host.call("status")["turn_count"] == 0
 
 

@@ -40,30 +40,11 @@ def test_next_move(status, role, last, move):
         ((">yes", "A?", ">yes", "B?"), "yes", False),
         ((">x", "id", ">x", "ID"), "x", False),
         (("Bye", ">Thanks", "Bye"), "Thanks", False),
+        ((">Finished?", "Still running.", ">Finished?", "Still running."), "Finished?", False),
     ],
 )
 def test_is_stalled(bodies, reply, stalled):
     assert is_stalled(lines(*bodies), reply) is stalled
-
-
-@pytest.mark.parametrize(
-    ("body", "proposal"),
-    [
-        ("```result\na\n```", "a\n"),
-        ("~~~ Result json\na\n~~~\nOK?", "a\n"),
-        ("```json result\r\n1\r\n```\r\n", "1\r\n"),
-        ("````result\n```\ncode\n```\n````", "```\ncode\n```\n"),
-        ("```result\n```py\ncode\n```\nmore\n```", "```py\ncode\n```\nmore\n"),
-        ("  ```result\n  a\n    b\n  ```", "a\n  b\n"),
-        ("```result\nold\n```\n```result\nnew\n```", "new\n"),
-        ("```result\nnever closed", None),
-        ("````markdown\n```result\nan example\n```\n````", None),
-        ("```results\na\n```", None),
-        ("> ```result\n> quoted\n> ```", None),
-    ],
-)
-def test_proposal(body, proposal):
-    assert transcript.proposal(body) == proposal
 
 
 A, B = "```result\na\n```", "```result\nb\n```"
@@ -80,10 +61,17 @@ A, B = "```result\na\n```", "```result\nb\n```"
         ((A, B, ">[[agree]]"), None),
         ((A, ">No.", "Sure?", ">[[agree]]"), None),
         ((A, ">I will not write [[agree]]"), None),
+        ((A, f">Too high.\n{B}\nIf you accept, end with:\n[[agree]]"), None),
+        ((A, f">{B}\n[[agree]]", "[[agree]]"), None),
+        ((A, ">Too high. If 60 will do, end with:\n[[agree]]"), None),
+        ((A, ">    [[agree]]"), None),
+        ((A, ">```\n[[agree]]"), None),
+        ((A, "```result\nb", ">[[agree]]"), None),
     ],
 )
 def test_agreed(bodies, agreed):
-    assert transcript.agreed(lines(*bodies)) == agreed
+    found = transcript.agreed(lines(*bodies))
+    assert (found and found.proposal.text) == agreed
 
 
 def test_harmless_spells_out_controls_and_keeps_the_rest():

@@ -52,7 +52,16 @@ def test_the_turn_arrives_as_json_whatever_the_locale(reply, script, monkeypatch
         "me": "ann@example.test",
         "peer": "bob",
         "max_turns": 10,
-        "messages": [{"seq": 1, "from": "bob", "mine": False, "body": "周一?"}],
+        "messages": [
+            {
+                "seq": 1,
+                "from": "bob",
+                "mine": False,
+                "body": "周一?",
+                "time": None,
+                "attachments": [],
+            }
+        ],
         "notes": ["n"],
         "instructions": "i",
         "context": {"f": "t"},

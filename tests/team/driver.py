@@ -8,7 +8,7 @@ from amp_cli.errors import Refused
 from amp_cli.runtimes import RuntimeSpec, from_function
 from amp_cli.team import commands
 from amp_cli.team.core import Team
-from amp_cli.team.model import THE_OWNER, Attachment, Person, Tier, ToolCaller
+from amp_cli.team.model import THE_OWNER, Person, TextFile, Tier, ToolCaller
 from amp_cli.team.runner import Runner
 
 Thread = namedtuple("Thread", "name archived messages")
@@ -74,7 +74,7 @@ class Driver:
         Return once the team has the message. `files` maps names to text.
         """
         person = THE_OWNER if tier is Tier.OWNER else Person("Guest", tier, tier.name)
-        attachments = [Attachment(*file) for file in (files or {}).items()]
+        attachments = [TextFile(*file) for file in (files or {}).items()]
         self.team.say(name, text, person=person, attachments=attachments, replied_to=replied_to)
 
     def command(self, name, line, tier=Tier.OWNER):

@@ -3,7 +3,7 @@
 import pytest
 
 from amp_cli.team.core import Team
-from amp_cli.team.model import Attachment
+from amp_cli.team.model import TextFile
 
 SAID = [
     "The budget is 4200 euros",
@@ -52,7 +52,7 @@ def test_older_matches_come_page_by_page(team):
 
 
 def test_a_long_file_is_searched_and_shown_around_the_match(team):
-    file = Attachment("plan.txt", "filler " * 5000 + "the code is 7731 " + "filler " * 5000)
+    file = TextFile("plan.txt", "filler " * 5000 + "the code is 7731 " + "filler " * 5000)
     team.say("coordinator", "See this", attachments=[file])
     (found,) = search(team, "7731")["messages"]
     assert "the code is 7731" in found["text"] and len(found["text"]) < 700

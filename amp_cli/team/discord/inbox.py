@@ -18,7 +18,7 @@ from amp_cli.team import commands
 from amp_cli.team.discord import reading
 from amp_cli.team.discord.retrying import Retrier
 from amp_cli.team.discord.server import Server
-from amp_cli.team.model import Attachment, Person, TeamChannel, Tier, ToolCaller
+from amp_cli.team.model import Person, TeamChannel, TextFile, Tier, ToolCaller
 from amp_cli.team.rules import MAX_ATTACHED_CHARS, MAX_ATTACHMENTS, quoted
 from amp_cli.workdir.textfile import NotText, decode_file, plain_newlines
 
@@ -175,7 +175,7 @@ class Inbox:
                     return agent.name
         return None
 
-    async def _files(self, message: discord.Message) -> list[Attachment]:
+    async def _files(self, message: discord.Message) -> list[TextFile]:
         files, room = [], MAX_ATTACHED_CHARS - _NOTE_ROOM_CHARS
         for file in reading.files(message)[:MAX_ATTACHMENTS]:
             text = await _text(file)
@@ -185,7 +185,7 @@ class Inbox:
                     text = _TOO_LONG
                 else:
                     room -= len(text)
-            files.append(Attachment(file.filename, text))
+            files.append(TextFile(file.filename, text))
         return files
 
 
