@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,18 +10,12 @@ import pytest
 import amp_cli
 from amp_cli.clock import Clock
 from amp_cli.testing import FakeBroker
-from tests.live.harness import CLIS, MODELS
+from tests.live.hosts import HEADLESS, TOOL_PREFIX, play, run, shell, write
 from tests.live.mock_model import Call
 
 DOCS = Path(__file__).parents[2] / "docs" / "skills.md"
 AWKWARD = "Is $(touch pwned) `safe`?\nEOF\n'yes' \"100%\" 你好\n"
 
-HEADLESS = {
-    "claude": ["claude", "--model", MODELS["claude"], "-p"],
-    "codex": ["codex", "exec", "--skip-git-repo-check", "-c", "analytics.enabled=false"],
-    "gemini": ["gemini", "-m", MODELS["gemini"], "-p"],
-    "opencode": ["opencode", "run", "--title", "test", "-m", MODELS["opencode"]],
-}
 # These stand in for the user who says yes when the host asks.
 APPROVE_TOOLS = {
     "claude": ["--allowedTools", "mcp__amp"],
@@ -38,49 +31,6 @@ APPROVE_SHELL = {
     "claude": ["--allowedTools", "Bash,Write"],
     "codex": ["-s", "workspace-write", "-c", "sandbox_workspace_write.network_access=true"],
 }
-TOOL_PREFIX = {
-    "claude": "mcp__amp__",
-    "codex": "mcp__amp__",
-    "gemini": "mcp_amp_",
-    "opencode": "amp_",
-}
-
-
-def run(*command):
-    done = subprocess.run(
-        command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-
-
-def shell(host, command):
-    if host == "codex":
-        return Call("exec_command", {"cmd": command, "yield_time_ms": 30_000})
-    name = {"claude": "Bash", "gemini": "run_shell_command", "opencode": "bash"}[host]
-    return Call(name, {"command": command, "description": "Run amp"})
-
-
-def write(host, name, text):
-    path = str(Path(name).absolute())
-    if host == "codex":
-        added = "".join(f"+{line}\n" for line in text.splitlines())
-        return Call("apply_patch", f"*** Begin Patch\n*** Add File: {name}\n{added}*** End Patch")
-    if host == "opencode":
-        return Call("write", {"filePath": path, "content": text})
-    return Call("Write" if host == "claude" else "write_file", {"file_path": path, "content": text})
-
-
-def play(live, agent):
-    """Let a generator be the model: it yields a step, and is sent the next request's text."""
-    next(agent)
-
-    def respond(request):
-        try:
-            return agent.send(request.text)
-        except StopIteration:
-            return "Finished."
-
-    live.model.respond = respond
 
 
 def answer_once(token, folder):
@@ -89,13 +39,6 @@ def answer_once(token, folder):
         chat.send("PEER-ANSWER")
         chat.wait(60)
         return [line.body for line in chat.messages()], chat.channel.status
-
-
-@pytest.fixture(params=CLIS)
-def host(request, live, monkeypatch):
-    live.use(request.param)
-    monkeypatch.setenv("GEMINI_CLI_TRUST_WORKSPACE", "true")
-    return request.param
 
 
 @pytest.fixture
