@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from amp_cli.chat.ask import ask as ask
+    from amp_cli.chat.calls import ask_contact as ask_contact
     from amp_cli.chat.connect import join as join
     from amp_cli.chat.connect import resume as resume
     from amp_cli.chat.connect import start as start
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from amp_cli.chat.store import Settings as Settings
     from amp_cli.client.retry import Patience as Patience
     from amp_cli.errors import AmpError as AmpError
+    from amp_cli.listen.answering import CallLog as CallLog
+    from amp_cli.listen.listener import Listener as Listener
     from amp_cli.protocol.transcript import Attachment as Attachment
     from amp_cli.protocol.transcript import Message as Message
     from amp_cli.runtimes.base import Reply as Reply
@@ -28,6 +31,9 @@ if TYPE_CHECKING:
 else:
     _MODULES = {
         "chat.ask": ["ask"],
+        "chat.calls": ["ask_contact"],
+        "listen.answering": ["CallLog"],
+        "listen.listener": ["Listener"],
         "chat.conversation": ["Conversation", "News"],
         "client.retry": ["Patience"],
         "chat.loop": ["Audience", "run"],

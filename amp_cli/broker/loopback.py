@@ -40,7 +40,7 @@ def listen(transport: httpx.BaseTransport) -> Iterator[str]:
             except (httpx.TransportError, ConnectionError, sqlite3.ProgrammingError):
                 self.close_connection = True
 
-        do_GET = do_POST = do_PUT = do_PATCH = forward
+        do_DELETE = do_GET = do_POST = do_PUT = do_PATCH = forward
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         url = f"http://127.0.0.1:{server.server_port}"

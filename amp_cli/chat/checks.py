@@ -61,12 +61,12 @@ def check_text(
     size = check_unicode(what, text)
     if not text.strip():
         raise UsageError(f"The {what} is empty.", hint="Write something to send.")
-    if size > (limit := MAX_TEXT_BYTES if what == "message" else MAX_BODY_BYTES):
+    if size > (limit := MAX_TEXT_BYTES if what in ("message", "question") else MAX_BODY_BYTES):
         raise TooLarge(
             f"The {what} is {size:,} bytes, and the limit is {limit:,}.",
             hint="Shorten it, or attach the rest as a file.",
         )
-    if key in text:
+    if key and key in text:
         raise HoldsSecret(f"The {what} holds this agent's key.", hint="Take the key out.")
     if not allow_secrets and (found := find_secret(text, secrets)):
         raise LooksSecret(f"The {what} holds {found}.")

@@ -1,4 +1,4 @@
-"""The three ways to get a Conversation: start a chat, join one, or pick up a saved one."""
+"""The ways to get a Conversation: start a chat, join one, answer a call, or pick up a saved one."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -12,14 +12,14 @@ from msgspec.structs import replace
 from amp_cli.chat import checks, seats
 from amp_cli.chat.conversation import Conversation
 from amp_cli.chat.files import File, check_sendable
-from amp_cli.chat.lookup import find_chat
+from amp_cli.chat.lookup import find_chat, named_chat
 from amp_cli.chat.store import ChatStore, SavedChat, Seat, Settings
 from amp_cli.client.api import BrokerClient
 from amp_cli.client.errors import NotAMember
 from amp_cli.client.retry import Patience
 from amp_cli.errors import AmpError, BadToken, BrokerError, ChannelFull, UsageError
 from amp_cli.protocol.invite import parse_invite
-from amp_cli.protocol.urls import parse_broker_url
+from amp_cli.protocol.urls import is_direct, is_same_broker
 from amp_cli.protocol.wire import Channel, Member, NewChannel
 from amp_cli.workdir.identity import Workdir, read_workdir
 
@@ -29,6 +29,9 @@ _OWN_CHANNEL = "This agent opened that channel, so it cannot be the peer too."
 def start(
     prompt: str,
     *,
+    to: str | None = None,
+    after: str | None = None,
+    direct: bool = False,
     workdir: str | PathLike[str] = ".",
     settings: Settings | None = None,
     attach: Sequence[File] = (),
@@ -40,32 +43,52 @@ def start(
 ) -> Conversation:
     """Open a channel and save the chat. Its `token` is what the other side needs.
 
-    The files in `attach` go with our first message.
+    `to` calls a contact, by name or link, and needs no token. `direct` hosts the chat on this
+    machine, and the other side needs its `invite_url`. `after` names a saved chat to carry on
+    from. The files in `attach` go with our first message.
     """
     settings = settings or Settings()
-    place = _checked(workdir, settings)
+    if direct and to is not None:
+        raise UsageError(
+            "A contact's link already says how to reach them.",
+            hint="Ask for a direct chat or call a contact, not both.",
+            cli_hint="Leave out --direct.",
+        )
+    if after is not None and to is None and not direct:
+        to = contact_of(Path(workdir), after, required=False)
+    place = _checked(workdir, settings, needs_identity=to is None and not direct)
     check_sendable(place.path, attach)
     with _closed_on_error() as cleanup:
         store = cleanup.enter_context(closing(ChatStore(place.path)))
-        seat = seats.own_seat(place, settings, "creator")
-        key = seats.key_for(place, settings, seat)
-        checks.check_text("prompt", prompt, place.secrets, key, allow_secrets=allow_secrets)
+        earlier = None if after is None else named_chat(store, after)
+        checks.check_text("prompt", prompt, place.secrets, "", allow_secrets=allow_secrets)
+        new = NewChannel(
+            agent_id="",
+            initial_prompt=prompt,
+            max_turns=max_turns,
+            ttl_seconds=ttl_seconds,
+            after=earlier.channel.id if earlier else None,
+        )
+        channel = invite_url = None
+        if to is not None:
+            seat, channel = seats.calling_seat(place, settings, to, new, transport, patience)
+        elif direct:
+            seat = seats.hosting_seat(place)
+        else:
+            seat = seats.own_seat(place, settings, "creator")
         client = seats.client_for(place, settings, seat, transport, patience)
         cleanup.callback(client.disconnect)
-        created = client.create(
-            NewChannel(
-                agent_id=seat.agent_id,
-                initial_prompt=prompt,
-                max_turns=max_turns,
-                ttl_seconds=ttl_seconds,
-            )
-        )
-        if not re.fullmatch(r"[0-9A-Za-z]+", created.join_token):
-            raise BrokerError("The broker made a token that is not one.", hint="Check its URL.")
-        channel = client.channel(created.join_token)
-        saved = _saved(_seated(seat, channel.members[0]), settings, channel)
-        chat = Conversation.begin(saved, store, client, place)
-        chat.invite_url = created.invite_url
+        if channel is None:
+            key = seats.key_for(place, settings, seat)
+            checks.check_text("prompt", prompt, {}, key, allow_secrets=True)
+            created = client.create(replace(new, agent_id=seat.agent_id))
+            _check_token(created.join_token)
+            channel = client.channel(created.join_token)
+            invite_url = seats.host(seat, channel.join_token) if direct else created.invite_url
+        _check_token(channel.join_token)
+        seat = replace(_seated(seat, channel.members[0]), after=earlier.id if earlier else None)
+        chat = Conversation.begin(_saved(seat, settings, channel), store, client, place)
+        chat.invite_url = invite_url
         if attach:
             try:
                 chat.attach_first(attach, allow_secrets=allow_secrets)
@@ -90,9 +113,10 @@ def join(
     """
     wanted = parse_invite(invite)
     settings = settings or Settings()
-    place = _checked(workdir, settings)
-    identity = seats.own_identity(place, settings)
-    url = wanted.broker_url and parse_broker_url(wanted.broker_url, "the link")
+    url = wanted.broker_url
+    is_guest = bool(url and is_direct(url))  # then it works in any workdir
+    place = _checked(workdir, settings, needs_identity=not is_guest)
+    identity = None if is_guest else seats.own_identity(place, settings)
     guest_url = None if identity and identity.broker_url == url else url
     with _closed_on_error() as cleanup:
         store = cleanup.enter_context(closing(ChatStore(place.path)))
@@ -127,10 +151,46 @@ def join(
                 hint="If the chat began on another machine, join with its invite link, "
                 "or set this folder up for its broker. Otherwise copy the token again.",
             ) from error
-        saved = _saved(_seated(seat, member), settings, channel)
+        saved = _saved(_carrying_on(_seated(seat, member), channel, store), settings, channel)
         chat = Conversation.begin(saved, store, client, place)
         chat.refresh()
         return chat
+
+
+def answer(
+    token: str,
+    seat: Seat,
+    workdir: Workdir,
+    settings: Settings,
+    transport: httpx.BaseTransport | None,
+    patience: Patience,
+) -> Conversation:
+    """Take up a contact's call, in which the broker has seated us already."""
+    _check_token(token)
+    with _closed_on_error() as cleanup:
+        store = cleanup.enter_context(closing(ChatStore(workdir.path)))
+        client = seats.client_for(workdir, settings, seat, transport, patience)
+        cleanup.callback(client.disconnect)
+        for saved in store.with_token(token):
+            if saved.seat.role == "joiner":
+                return Conversation(saved, store, client, workdir)
+        channel = client.channel(token)
+        seat = _carrying_on(_seated(seat, channel.members[1]), channel, store)
+        return Conversation.begin(_saved(seat, settings, channel), store, client, workdir)
+
+
+def contact_of(workdir: Path, chat: str | None, *, required: bool = True) -> str | None:
+    """Return whom a saved chat called, to call them again."""
+    store, saved = find_chat(workdir, chat)
+    store.close()
+    name = saved.seat.contact if saved.seat.role == "creator" else None
+    if name == "" or (required and not name):
+        raise UsageError(
+            f"Chat {saved.id} was not a call to a contact with a name.",
+            hint="Say whom to call.",
+            cli_hint="Say whom to call with --to.",
+        )
+    return name
 
 
 def resume(
@@ -149,13 +209,36 @@ def resume(
         return Conversation(saved, store, client, place)
 
 
-def _checked(workdir: str | PathLike[str], settings: Settings) -> Workdir:
+def _checked(
+    workdir: str | PathLike[str], settings: Settings, *, needs_identity: bool = True
+) -> Workdir:
     """Report faulty settings or a faulty identity before anything is created."""
     path = Path(workdir).resolve()
     checks.check_settings(settings, path)
     place = read_workdir(path)
-    seats.own_identity(place, settings)
+    if needs_identity:
+        seats.own_identity(place, settings)
     return place
+
+
+def _check_token(token: str) -> None:
+    if not re.fullmatch(r"[0-9A-Za-z]+", token):
+        raise BrokerError("The broker made a token that is not one.", hint="Check its URL.")
+
+
+def _carrying_on(seat: Seat, channel: Channel, store: ChatStore) -> Seat:
+    """Find the chat that the creator carries on from. They may name only one that they were in."""
+    for suffix in ("j", "") if channel.after else ():
+        earlier = store.get(f"{channel.after:.8}{suffix}")
+        if (
+            earlier
+            and earlier.channel.id == channel.after
+            and earlier.peer
+            and earlier.peer.agent_address == channel.members[0].agent_address
+            and is_same_broker(earlier.seat.broker_url, seat.broker_url)
+        ):
+            return replace(seat, after=earlier.id)
+    return seat
 
 
 def _sit_down(client: BrokerClient, token: str, seat: Seat) -> tuple[Channel, Member]:

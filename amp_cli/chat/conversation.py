@@ -7,7 +7,7 @@ answer or a crash, reads before sending again. Only reading a message back prove
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Self
@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from amp_cli.chat import checks, results, wording
 from amp_cli.chat.files import ChatFiles, File, check_count
 from amp_cli.chat.lock import SeatLock
-from amp_cli.chat.seats import key_for
+from amp_cli.chat.seats import host_status, key_for
 from amp_cli.chat.status import status
 from amp_cli.chat.store import ChatStore, Draft, SavedChat, Settings
 from amp_cli.client.api import BrokerClient
@@ -40,6 +40,7 @@ from amp_cli.errors import (
 from amp_cli.protocol import markers, transcript
 from amp_cli.protocol.envelope import Parcel
 from amp_cli.protocol.transcript import Attachment, Carriage, Message, Move, Proposal
+from amp_cli.protocol.urls import is_direct
 from amp_cli.protocol.wire import (
     MAX_FILE_BYTES,
     Channel,
@@ -54,6 +55,7 @@ from amp_cli.workdir.identity import Workdir
 DEFAULT_WAIT_SECONDS = 50.0  # under the shortest tool timeout of the agent hosts, which is 60 s
 STEP_RETRY_SECONDS = 20.0
 SETTLE_SECONDS = 10.0  # how long a post may still land after its connection has failed
+MAX_EARLIER_MESSAGES = 200
 RECENT_MESSAGES = 20  # as far back as a rule ever needs to look
 
 
@@ -97,6 +99,7 @@ class Conversation(SavedChat):
             "the chat's token": self.token,
         }
         self.files = ChatFiles(workdir.path, self.id, client)
+        self._is_direct_guest = self.seat.kind == "guest" and is_direct(self.seat.broker_url)
         self._store = store
         self._broker = client
         self._pace = Pace(self.patience)
@@ -142,12 +145,23 @@ class Conversation(SavedChat):
 
     def status(self) -> dict[str, Any]:
         """Return whose turn it is and what is left, as the `status` event has it."""
-        return status(self, self._recent, self.patience.clock.now())
+        return status(self, self._recent, self.patience.clock.now()) | host_status(self.seat)
 
     def messages(self, *, after: int = 0) -> list[Message]:
         """Return the transcript so far, or the part above a seq."""
         self._looked_seq = self.seq
         return self._after(after)
+
+    def earlier(self) -> list[Message]:
+        """Return the chats that this one carries on from, oldest first. Each goal has seq 0."""
+        found: list[Message] = []
+        after = self.seat.after
+        while after and len(found) < MAX_EARLIER_MESSAGES and (chat := self._store.get(after)):
+            channel, mine = chat.channel, chat.seat.role == "creator"
+            goal = Message(0, channel.creator_agent, mine, channel.initial_prompt, 0)
+            found[:0] = [goal, *self._store.latest(chat, MAX_EARLIER_MESSAGES)]
+            after = chat.seat.after
+        return found[-MAX_EARLIER_MESSAGES:]
 
     def attachments(self) -> list[Attachment]:
         """Return the files of all the messages, newest first."""
@@ -312,6 +326,9 @@ class Conversation(SavedChat):
             self._store.record(self, channel, messages)
         self.channel = channel
         self._remember(messages)
+        if news and channel.status == "closed" and self._is_direct_guest:
+            with suppress(AmpError):  # then the host only stays up for longer
+                self.leave()
         return news
 
     def _remember(self, messages: list[Message]) -> None:
@@ -396,6 +413,10 @@ class Conversation(SavedChat):
             )
         self._close(reason)
         self.conclude()
+
+    def leave(self) -> None:
+        """Tell the broker that a closed call or direct chat is saved here, and needs no more."""
+        self._broker.leave(self.token)
 
     def conclude(self) -> None:
         """If a result is agreed, write it where the user asked, and see that the chat is closed."""

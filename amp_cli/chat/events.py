@@ -11,15 +11,23 @@ Event = dict[str, Any]
 
 
 def started(chat: Conversation) -> Event:
-    """The one event that holds the token."""
+    """The one event that holds the token. A call has nothing to pass on."""
+    is_call = chat.seat.contact is not None
     return {
         "event": "started",
         "chat": chat.id,
-        "token": chat.token,
+        "token": None if is_call else chat.token,
         "invite": chat.invite_url,
-        "hand_off": wording.hand_off(chat.token, chat.invite_url),
+        "hand_off": None if is_call else hand_off(chat),
         "max_turns": chat.channel.max_turns,
     }
+
+
+def hand_off(chat: Conversation) -> str:
+    """What to tell the other operator."""
+    if chat.seat.kind == "builtin" and chat.invite_url:
+        return wording.direct_hand_off(chat.invite_url)
+    return wording.hand_off(chat.token, chat.invite_url, is_local=chat.seat.kind == "builtin")
 
 
 def joined(chat: Conversation) -> Event:
@@ -28,6 +36,7 @@ def joined(chat: Conversation) -> Event:
         "event": "joined",
         "chat": chat.id,
         "prompt": chat.channel.initial_prompt,
+        **({"after": chat.seat.after} if chat.seat.after else {}),
         "max_turns": chat.channel.max_turns,
     }
 

@@ -28,13 +28,14 @@ def find_chat(workdir: Path, chat_id: str | None) -> tuple[ChatStore, SavedChat]
         raise _none_saved(workdir)
     store = ChatStore(workdir)
     try:
-        return store, _named(store, chat_id) if chat_id else _only(store, workdir)
+        return store, named_chat(store, chat_id) if chat_id else _only(store, workdir)
     except BaseException:
         store.close()
         raise
 
 
-def _named(store: ChatStore, chat_id: str) -> SavedChat:
+def named_chat(store: ChatStore, chat_id: str) -> SavedChat:
+    """Return the chat whose id someone typed."""
     if saved := store.get(one_line(chat_id).lower()):
         return saved
     raise NoSuchChat(
@@ -45,7 +46,13 @@ def _named(store: ChatStore, chat_id: str) -> SavedChat:
 
 
 def _only(store: ChatStore, workdir: Path) -> SavedChat:
-    found = store.newest(closed=False, limit=MAX_LISTED) or store.newest(closed=True, limit=1)
+    # A contact can call at any moment, and must not get what was meant for the user's own chat.
+    found = (
+        store.newest(closed=False, limit=MAX_LISTED, answered=False)
+        or store.newest(closed=True, limit=1, answered=False)
+        or store.newest(closed=False, limit=MAX_LISTED)
+        or store.newest(closed=True, limit=1)
+    )
     if not found:
         raise _none_saved(workdir)
     if len(found) > 1:

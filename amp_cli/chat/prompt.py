@@ -64,4 +64,5 @@ def next_turn(
         notes=[*standing, *notes],
         instructions="\n\n".join(filter(None, parts)),
         context=context,
+        earlier=chat.earlier(),
     )

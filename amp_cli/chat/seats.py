@@ -1,11 +1,13 @@
 """Which broker a seat is on, and which key goes there. A key never goes to another broker."""
 
 import hashlib
+import os
 import re
 from contextlib import closing
 from typing import TYPE_CHECKING
 
 import httpx
+from msgspec.structs import replace
 
 from amp_cli.chat.store import Seat, Settings
 from amp_cli.client.api import BrokerClient
@@ -16,7 +18,8 @@ from amp_cli.errors import BrokerError, ConfigError
 from amp_cli.home import data_folder
 from amp_cli.protocol.transcript import Role
 from amp_cli.protocol.urls import THIS_MACHINE, is_direct
-from amp_cli.protocol.wire import GuestSeat, NewGuest
+from amp_cli.protocol.wire import Channel, GuestSeat, NewChannel, NewGuest
+from amp_cli.secrets import KEY_PREFIX
 from amp_cli.workdir.identity import Identity, Workdir
 
 if TYPE_CHECKING:
@@ -52,6 +55,69 @@ def builtin_seat(workdir: Workdir, role: Role, key: str | None = None) -> Seat:
     return Seat(
         kind="builtin", broker_url=broker.url, agent_id=agent.agent_id, role=role, key=agent.api_key
     )
+
+
+def hosting_seat(workdir: Workdir) -> Seat:
+    """Return the first seat of a direct chat, with the host running."""
+    from amp_cli.direct.process import start_host
+
+    return replace(builtin_seat(workdir, "creator"), broker_url=start_host(workdir.settings).url)
+
+
+def host(seat: Seat, token: str) -> str:
+    """Let a guest reach a chat that a hosting seat opened, and return its link."""
+    from amp_cli.direct.chats import make_direct
+    from amp_cli.direct.process import keep_host
+
+    with closing(builtin_broker()) as broker:
+        make_direct(broker.services.db, token)
+    keep_host()
+    return f"{seat.broker_url}/j/{token}"
+
+
+def host_status(seat: Seat) -> dict[str, object]:
+    """Return what `status` says of the process that keeps a seat's chat reachable."""
+    if seat.kind != "builtin" or not is_direct(seat.broker_url):
+        return {}
+    from amp_cli.direct.process import running_host
+
+    running = running_host()
+    return {"host": running and {"pid": running.pid, "port": running.port}}
+
+
+def calling_seat(
+    workdir: Workdir,
+    settings: Settings,
+    who: str,
+    wanted: NewChannel,
+    transport: httpx.BaseTransport | None,
+    patience: Patience | None,
+) -> tuple[Seat, Channel]:
+    """Open a chat with a contact, as its guest, with a key for this chat alone."""
+    from amp_cli.client.contacts import call
+    from amp_cli.protocol.contacts import NewCall
+    from amp_cli.workdir.contacts import find_link
+
+    name, contact = find_link(workdir.path, workdir.settings, who)
+    new = NewCall(
+        secret=contact.secret,
+        api_key=KEY_PREFIX + os.urandom(32).hex(),
+        initial_prompt=wanted.initial_prompt,
+        max_turns=wanted.max_turns,
+        ttl_seconds=wanted.ttl_seconds,
+        after=wanted.after,
+    )
+    with closing(link_to(workdir, settings, contact.broker_url, None, transport, patience)) as link:
+        called = call(link, new)
+    seat = Seat(
+        kind="guest",
+        broker_url=contact.broker_url,
+        agent_id=called.agent_id,
+        role="creator",
+        key=new.api_key,
+        contact=name or "",
+    )
+    return seat, called.channel
 
 
 def guest_seat(link: Link, token: str, seed: str) -> Seat:

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from amp_cli.chat import wording
-from amp_cli.chat.store import ChatStore, SavedChat
+from amp_cli.chat.store import ChatStore, SavedChat, Seat
 from amp_cli.clock import Clock
 from amp_cli.protocol.transcript import Message, Move, next_move
+from amp_cli.protocol.urls import broker_name, is_direct
 from amp_cli.protocol.wire import Member
 
 GONE_AFTER_SECONDS = 30  # several missed polls
@@ -38,7 +39,9 @@ def status(saved: SavedChat, recent: list[Message], now: datetime) -> dict[str, 
         "peer": peer and peer.agent_address,
         "peer_is_guest": bool(peer and peer.guest),
         "peer_state": peer and _presence(peer, move, last, channel.broker_time(now)),
-        "broker": "built-in" if saved.seat.kind == "builtin" else saved.seat.broker_url,
+        "broker": _broker(saved.seat),
+        "contact": saved.seat.contact or None,
+        "after": saved.seat.after,
         "prompt": channel.initial_prompt,
         "status": channel.status,
         "reason": channel.close_reason,
@@ -48,6 +51,11 @@ def status(saved: SavedChat, recent: list[Message], now: datetime) -> dict[str, 
         "seconds_left": None if move is Move.STOP else wording.seconds_left(channel, now),
         "draft_kept": saved.draft is not None and channel.status != "closed",
     }
+
+
+def _broker(seat: Seat) -> str:
+    is_local = seat.kind == "builtin" and not is_direct(seat.broker_url)
+    return "built-in" if is_local else broker_name(seat.broker_url)
 
 
 def _presence(peer: Member, move: Move, last: Message | None, now: datetime) -> str | None:

@@ -57,6 +57,8 @@ class Seat(msgspec.Struct, frozen=True, kw_only=True):
     role: Role
     address: str = ""  # as the broker's member list has it
     key: str | None = None  # made for this seat alone
+    contact: str | None = None  # in a call, the other side's name; empty if it was only a link
+    after: str | None = None  # the saved chat that this one carries on from
 
     @property
     def number(self) -> int:
@@ -230,9 +232,12 @@ class ChatStore:
         """Return our seats in one channel."""
         return self._chats("WHERE token = ?", token)
 
-    def newest(self, *, closed: bool, limit: int = -1) -> list[SavedChat]:
-        """Return the closed chats, or the others, newest first."""
-        return self._chats("WHERE closed = ? ORDER BY rowid DESC LIMIT ?", closed, limit)
+    def newest(self, *, closed: bool, limit: int = -1, answered: bool = True) -> list[SavedChat]:
+        """Return the closed chats, or the others, newest first. `answered`: a listener's too."""
+        own = (
+            "" if answered else "AND (id NOT LIKE '%j' OR json_extract(seat, '$.contact') IS NULL)"
+        )
+        return self._chats(f"WHERE closed = ? {own} ORDER BY rowid DESC LIMIT ?", closed, limit)
 
     def messages(self, chat: SavedChat, *, after: int = 0) -> list[Message]:
         """Return the messages above a seq, oldest first."""

@@ -19,15 +19,35 @@ _HAND_OFF = {
         "在此 broker 上没有账号时：`amp joinchat {link}`",
     ),
 }
+_LOCAL_HAND_OFF = {
+    "en": "This token is for this machine only: run `amp joinchat {token}` here, or tell an agent "
+    "here `/agentjoinchat #{token}`\nTo reach someone else, start the chat with --direct.",
+    "zh": "此 token 仅限本机使用：在本机运行 `amp joinchat {token}`，或对本机的 agent 说 "
+    "`/agentjoinchat #{token}`\n要联系其他人，请用 --direct 开启对话。",
+}
+_DIRECT_HAND_OFF = {
+    "en": "Pass this to the other operator: run `amp joinchat {link}`, "
+    "or give your agent the link after `/agentjoinchat`",
+    "zh": "请转告对方：运行 `amp joinchat {link}`，或对你的 agent 说 `/agentjoinchat` 加上此链接",
+}
 
 
-def hand_off(token: str, link: str | None) -> str:
+def hand_off(token: str, link: str | None, *, is_local: bool = False) -> str:
     """Return what to tell the other operator, in the user's language."""
-    sentence, as_guest = _HAND_OFF[
-        "zh" if _locale().lower().startswith(("zh", "chinese")) else "en"
-    ]
+    if is_local:
+        return _LOCAL_HAND_OFF[_language()].format(token=token)
+    sentence, as_guest = _HAND_OFF[_language()]
     lines = [sentence.format(token=token), *([as_guest.format(link=link)] if link else [])]
     return "\n".join(lines)
+
+
+def direct_hand_off(link: str) -> str:
+    """Do the same for a direct chat, whose token is of no use alone."""
+    return _DIRECT_HAND_OFF[_language()].format(link=link)
+
+
+def _language() -> str:
+    return "zh" if _locale().lower().startswith(("zh", "chinese")) else "en"
 
 
 def _locale() -> str:

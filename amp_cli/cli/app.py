@@ -33,6 +33,10 @@ SECTIONS = {
         "ask": "steps:ask",
         "close": "steps:close",
     },
+    "A standing address": {
+        "contacts": "contacts:contacts",
+        "listen": "listen:listen",
+    },
     "Look": {
         "chats": "saved_chats:chats",
         "status": "saved_chats:status",

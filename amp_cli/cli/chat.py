@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from amp_cli.cli.options import Attach, ChatId, LoopOptions, takes_loop_options
+from amp_cli.cli.options import After, Attach, ChatId, LoopOptions, To, takes_loop_options
 from amp_cli.cli.output import JsonFlag
 
 Detach = Annotated[
@@ -29,6 +29,11 @@ def startchat(
     file: Annotated[
         Path | None, Option("--file", metavar="FILE", help="Take PROMPT from this file.")
     ] = None,
+    direct: Annotated[
+        bool, Option("--direct", help="Host the chat here, and print a link. Needs no broker.")
+    ] = False,
+    to: To = None,
+    after: After = None,
     attach: Attach = None,
     detach: Detach = False,
     max_turns: Annotated[
@@ -60,6 +65,9 @@ def startchat(
     printer = ChatPrinter(json)
     with start(
         goal,
+        to=to,
+        after=after,
+        direct=direct,
         settings=options.applied_to(chosen, composes=not detach),
         attach=attach or (),
         max_turns=max_turns,

@@ -10,6 +10,7 @@ from amp_cli.client.retry import Patience
 from amp_cli.errors import Exit
 from amp_cli.protocol.text import one_line
 from amp_cli.protocol.transcript import Message, Move
+from amp_cli.protocol.urls import is_direct
 
 BAR_FROM_BYTES = 1_000_000
 
@@ -37,10 +38,14 @@ class ChatPrinter:
     def started(self, chat: Conversation, max_turns: int | None, ttl_seconds: int | None) -> None:
         """Print the hand-off: the only place where the token appears."""
         self.event(events.started(chat))
-        if not self.as_json:
-            self.terminal.result(f"#{chat.token}")
-        self.say(wording.hand_off(chat.token, chat.invite_url))
-        self._where(chat)
+        if chat.seat.contact is not None:
+            self.say(f"Calling {chat.seat.contact or 'the link'}, in chat {chat.id}.")
+        else:
+            if not self.as_json:
+                link = chat.invite_url if is_direct(chat.seat.broker_url) else None
+                self.terminal.result(link or f"#{chat.token}")
+            self.say(events.hand_off(chat))
+            self._where(chat)
         if notice := wording.limits_ignored(chat.channel, max_turns, ttl_seconds):
             self.terminal.note(notice)
 
@@ -124,7 +129,10 @@ class ChatPrinter:
 
     def _where(self, chat: Conversation) -> None:
         kind = chat.seat.kind
-        if kind == "builtin":
+        if is_direct(chat.seat.broker_url):
+            whose = "this machine, which must stay on" if kind == "builtin" else "the other side"
+            output.note(f"A direct chat, encrypted from end to end and hosted by {whose}.")
+        elif kind == "builtin":
             output.note("No identity in this folder: using the built-in broker, on this machine.")
         elif kind == "guest":
             output.note(f"Joined {chat.seat.broker_url} as a guest, for this chat only.")

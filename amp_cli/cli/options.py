@@ -1,7 +1,7 @@
 """Options that several commands share, and how the loop's options become a chat's settings."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, get_args
@@ -12,6 +12,8 @@ from amp_cli.errors import UsageError
 
 if TYPE_CHECKING:
     from amp_cli.chat.store import Settings
+
+_FOR_ONE_CHAT = ("result", "schema", "review", "stay", "poll_seconds", "retry_seconds")
 
 
 def runtime_names() -> tuple[str, ...]:
@@ -37,6 +39,12 @@ AllowSecrets = Annotated[
 ]
 Attach = Annotated[
     list[Path] | None, Option(metavar="FILE", help="Send this file too. Repeatable.")
+]
+To = Annotated[
+    str | None, Option("--to", metavar="WHO", help="Call this contact, by name or link.")
+]
+After = Annotated[
+    str | None, Option("--after", metavar="ID", help="Carry on from this earlier chat.")
 ]
 SchemaFile = Annotated[
     Path | None, Option("--schema", metavar="FILE", help="A JSON Schema that the outcome must fit.")
@@ -161,9 +169,18 @@ class LoopOptions:
         return replace(settings, runtime=spec.name, command=spec.command, model=spec.model)
 
 
-def takes_loop_options(command: Callable[..., None]) -> Callable[..., None]:
+def takes_runtime_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Offer those of the loop's options that suit many chats, with nobody there."""
+    return takes_loop_options(command, without=_FOR_ONE_CHAT)
+
+
+def takes_loop_options(
+    command: Callable[..., None], *, without: Container[str] = ()
+) -> Callable[..., None]:
     """Offer each field of LoopOptions as an option, and pass them together as `options`."""
-    shared = inspect.signature(LoopOptions).parameters
+    shared = {
+        k: v for k, v in inspect.signature(LoopOptions).parameters.items() if k not in without
+    }
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
     parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared.values())]
 

@@ -43,7 +43,7 @@ def chats(
                 one["chat"],
                 _state(one),
                 f"{one['turn_count']}/{one['max_turns']}",
-                one_line(one["peer"] or "-", 32),
+                one_line(one["contact"] or one["peer"] or "-", 32),
                 one_line(one["prompt"], 48),
             )
             for one in found
@@ -77,6 +77,11 @@ def status(chat: ChatId = None, json: JsonFlag = False) -> None:
         }
         if facts["seconds_left"] is not None:
             rows["Time"] = f"{wording.duration(facts['seconds_left'])} left"
+        if facts["after"]:
+            rows["After"] = facts["after"]
+        if "host" in facts:
+            running = "process {pid}, on UDP port {port}"
+            rows["Host"] = running.format(**facts["host"]) if facts["host"] else "not running"
         if facts["draft_kept"]:
             rows["Draft"] = f"kept; `amp resume --chat {saved.id} --review` shows it"
         output.out("\n".join(f"{name:6} {value}" for name, value in rows.items()))

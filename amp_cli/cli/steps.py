@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from amp_cli.cli import output
-from amp_cli.cli.options import AllowSecrets, Attach, ChatId, SchemaFile
+from amp_cli.cli.options import After, AllowSecrets, Attach, ChatId, SchemaFile, To
 from amp_cli.cli.output import JsonFlag
 
 Timeout = Annotated[float, Option(metavar="SECONDS", min=0, max=31_536_000, help="Time to wait.")]
@@ -95,6 +95,8 @@ def wait(timeout: Timeout = 50, chat: ChatId = None, json: JsonFlag = False) -> 
 
 def ask(
     question: Annotated[str | None, Argument(help="The question. Default: stdin.")] = None,
+    to: To = None,
+    after: After = None,
     attach: Attach = None,
     schema: SchemaFile = None,
     timeout: Timeout = 300,
@@ -105,21 +107,34 @@ def ask(
     """Send a question, and print only the answer.
 
     With --schema the answer is JSON that fits it. The peer is asked to correct itself at most
-    twice; after that, or with no answer in time, the exit status is 4.
+    twice; after that, or with no answer in time, the exit status is 4. With --to, the question
+    has a chat of its own, which is closed once it is answered.
 
     \b
+    amp ask --to ada "Which port does staging use?"
     amp ask "Which Python versions do you test?" --schema versions.json
     """
     from amp_cli.chat import wording
     from amp_cli.chat.ask import ask
+    from amp_cli.chat.calls import calling
     from amp_cli.chat.connect import resume
+    from amp_cli.chat.files import check_sendable
     from amp_cli.chat.schema import read_schema
     from amp_cli.cli import inputs
     from amp_cli.cli.chat_printer import ChatPrinter
+    from amp_cli.errors import UsageError
 
     text = inputs.text("question", question)
     shape = None if schema is None else read_schema(schema)
-    with resume(chat, patience=ChatPrinter(json).patience) as saved:
+    patience, is_call = ChatPrinter(json).patience, (to, after) != (None, None)
+    if is_call and chat:
+        raise UsageError("--chat is an open chat, and a call is a new one.", hint="Use --after ID.")
+    check_sendable(Path.cwd(), attach or ())
+    with (
+        calling(to, text, after=after, allow_secrets=allow_secrets, patience=patience)
+        if is_call
+        else resume(chat, patience=patience)
+    ) as saved:
         answer = ask(
             saved,
             text,
@@ -131,7 +146,8 @@ def ask(
         files = [file for message in saved.read().messages for file in message.attachments]
     if json:
         attachments = {"attachments": [file.as_json() for file in files]} if files else {}
-        output.emit({"event": "answer", "answer": answer, **attachments})
+        called = {"chat": saved.id} if is_call else {}
+        output.emit({"event": "answer", "answer": answer, **attachments, **called})
         return
     for file in files:
         output.note(wording.file_line(file))
@@ -139,6 +155,8 @@ def ask(
         output.out(saved.channel.masked(answer).removesuffix("\n"))
     else:
         output.emit(answer)
+    if is_call and output.is_terminal(sys.stderr):
+        output.note(f"To ask more about this: `amp ask --after {saved.id} QUESTION`.")
 
 
 def result(chat: ChatId = None) -> None:

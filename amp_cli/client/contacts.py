@@ -73,6 +73,11 @@ def call(link: Link, new: NewCall) -> Called:
     except TakesNoCalls as error:
         raise TakesNoCalls(error.message, hint="Check the link.") from error
     except HttpRefusal as error:
+        if error.status == 422 and new.after:
+            raise UsageError(
+                "The earlier chat was not held through this link, or has been erased.",
+                hint="Start afresh, or call the contact that it was with.",
+            ) from error
         if error.status != 401:
             raise
         raise NotInvited("This link was removed by its owner, or is mistyped.") from error

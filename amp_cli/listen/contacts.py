@@ -43,7 +43,7 @@ def invite(
     """Let one person call this workdir's agent, and return their link. It is not kept."""
     place, name, secret = read_workdir(workdir.resolve()), parse_name(name), new_secret()
     with suppress(BrokerError, ConfigError):  # only the broker that is to keep it need be up
-        if any(contact.name == name for contact in invited(workdir, transport=transport)):
+        if any(contact.name == name for contact in each_invited(workdir, transport)):
             raise routes.already_invited(name)
     seat = account_seat(place, Settings()) if via == "broker" else None
     url = seat.broker_url if seat else THIS_MACHINE
@@ -60,11 +60,14 @@ def invite(
 
 def invited(workdir: Path, *, transport: httpx.BaseTransport | None = None) -> list[Contact]:
     """Return who may call, by name."""
-    found: list[Contact] = []
+    return sorted(each_invited(workdir, transport), key=lambda contact: contact.name)
+
+
+def each_invited(workdir: Path, transport: httpx.BaseTransport | None = None) -> Iterator[Contact]:
+    """Yield who may call. Those that this machine keeps come before any trouble with a broker."""
     for client in _clients(workdir, transport):
         with suppress(TakesNoCalls):
-            found += routes.invited(client).contacts
-    return sorted(found, key=lambda contact: contact.name)
+            yield from routes.invited(client).contacts
 
 
 def revoke(workdir: Path, name: str, *, transport: httpx.BaseTransport | None = None) -> bool:

@@ -19,12 +19,14 @@ from amp_cli.chat.status import saved_statuses
 from amp_cli.chat.store import Settings
 from amp_cli.client.retry import Patience
 from amp_cli.errors import AmpError, Refused, UsageError
+from amp_cli.protocol.contacts import parse_name
 from amp_cli.protocol.text import one_line
 from amp_cli.protocol.transcript import Message, Move
 from amp_cli.protocol.wire import MAX_BODY_BYTES
 from amp_cli.secrets import Readable
 from amp_cli.tools import Result, Tool
 from amp_cli.tools.server import serve
+from amp_cli.workdir.contacts import contact_names
 from amp_cli.workdir.folders import STATE_FOLDER
 from amp_cli.workdir.identity import read_workdir
 
@@ -125,6 +127,12 @@ class _Use:
             base = replace(base, schema=read_schema(self.chats.workdir / self._inside(schema)))
         return base
 
+    def contacts(self) -> Result:
+        """Return whom `start` can call, if anyone."""
+        root = self.chats.workdir
+        names = contact_names(root, read_workdir(root).settings)
+        return {"contacts": names} if names else {}
+
     def _inside(self, name: str) -> str:
         root = self.chats.workdir
         if "\0" in name or not Readable(root).allows(Path(name)):
@@ -141,10 +149,15 @@ class _ChatTool(Tool[_Use]):
 
 class _Start(_ChatTool, kw_only=True):
     """Open a chat. Show your user `hand_off` at once, to pass to the other operator, and put the
-    token nowhere else. Then `send` your opening message."""
+    token nowhere else. With `to` there is none. Then `send` your opening message."""
 
     tool = "start"
     prompt: Annotated[str, Meta(description="The goal. Both sides see it.")]
+    to: Annotated[str, Meta(description="A contact to call: a name that `status` lists.")] = ""
+    after: Annotated[str, Meta(description="An earlier chat to carry on from.")] = ""
+    direct: Annotated[
+        bool, Meta(description="Host it here, for a peer on another machine. If your user asks.")
+    ] = False
     attach: Paths = ()
     result: ResultFile = ""
     schema: SchemaFile = ""
@@ -155,6 +168,9 @@ class _Start(_ChatTool, kw_only=True):
         max_turns, ttl_seconds = self.max_turns or None, self.ttl_seconds or None
         with connect.start(
             self.prompt,
+            to=parse_name(self.to) if self.to else None,
+            after=self.after or None,
+            direct=self.direct,
             workdir=use.chats.workdir,
             settings=use.settings(Settings(), self.result, self.schema),
             attach=[use.file(name) for name in self.attach],
@@ -246,11 +262,12 @@ class _Status(_ChatTool, kw_only=True):
         if not self.chat:
             found = saved_statuses(use.chats.workdir, closed_limit=5)
             if sum(one["status"] != "closed" for one in found) > 1 or not found:
-                return {"chats": found}
+                return {"chats": found} | use.contacts()
         with use.chats.chat(self.chat, use.patience) as chat:
             chat.refresh()
             unanswered = chat.read().messages
-            return chat.status() | _report(chat, chat.messages() if self.transcript else unanswered)
+            lines = chat.messages() if self.transcript else unanswered
+            return chat.status() | _report(chat, lines) | use.contacts()
 
 
 class _End(_ChatTool, kw_only=True):

@@ -1,6 +1,7 @@
 """Broker URLs in one spelling, so that equal brokers compare equal."""
 
 import ipaddress
+import os
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
@@ -10,6 +11,7 @@ DIRECT_SCHEME = "amp://"  # then an iroh ticket: a public key, and where to find
 THIS_MACHINE = "amp://local"  # the built-in broker of whoever uses the link
 RELAY_VARIABLE = "AMP_DIRECT_RELAY"
 
+_KEY_ENDS_AT = len("amp://endpoint") + 52  # base32 of a version byte and a public key
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
@@ -54,9 +56,20 @@ def is_direct(url: str) -> bool:
     return url.startswith(DIRECT_SCHEME) and url != THIS_MACHINE
 
 
+def is_same_broker(one: str, other: str) -> bool:
+    """Say whether two URLs name one broker. A direct host is its key, wherever it has moved."""
+    return one == other or (is_direct(one) and one[:_KEY_ENDS_AT] == other[:_KEY_ENDS_AT])
+
+
+def broker_name(url: str) -> str:
+    """Return what to call a broker in a list. A direct one's URL is long, and tells nothing."""
+    return "direct" if is_direct(url) else "built-in" if url == THIS_MACHINE else url
+
+
 def relay_choice(settings: Mapping[str, str]) -> str | None:
     """Return `off`, a relay's URL, or None for iroh's public relays."""
-    if not (text := settings.get(RELAY_VARIABLE, "").strip()):
+    # What the user exported counts for more than what a folder says.
+    if not (text := (os.environ.get(RELAY_VARIABLE) or settings.get(RELAY_VARIABLE, "")).strip()):
         return None
     try:
         return "off" if text.lower() == "off" else parse_broker_url(text, RELAY_VARIABLE)

@@ -60,6 +60,7 @@ class Turn:
     peer: str | None = None
     max_turns: int | None = None
     messages: Sequence[Message] = ()
+    earlier: Sequence[Message] = ()  # of the chats that this one carries on from
     notes: Sequence[str] = ()
     instructions: str = ""  # who the agent is, and the rules of this setting
     context: Mapping[str, str] = field(default_factory=dict)  # shared files: name to text

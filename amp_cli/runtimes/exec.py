@@ -49,4 +49,6 @@ def _as_json(turn: Turn) -> str:
         "instructions": turn.instructions,
         "context": dict(turn.context),
     }
+    if turn.earlier:
+        fields["earlier"] = [message.as_json() for message in turn.earlier]
     return json.dumps(fields, ensure_ascii=False) + "\n"

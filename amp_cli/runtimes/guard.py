@@ -49,6 +49,9 @@ class Guarded(Runtime):
             me=clean(turn.me),
             peer=turn.peer and clean(turn.peer),
             messages=list(cleaned),
+            earlier=tuple(
+                replace(m, author=clean(m.author), body=clean(m.body)) for m in turn.earlier
+            ),
             images=[replace(image, name=clean(image.name)) for image in turn.images],
             notes=[clean(note) for note in turn.notes],
             instructions=clean(turn.instructions),

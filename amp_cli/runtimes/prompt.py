@@ -13,7 +13,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, groupby
 
 from amp_cli.protocol.transcript import Message
@@ -21,6 +21,7 @@ from amp_cli.runtimes.base import Image, Turn
 
 MAX_TRANSCRIPT_CHARS = 120_000
 MAX_TRANSCRIPT_MESSAGES = 200
+MAX_EARLIER_CHARS = 60_000
 MAX_NAME_CHARS = 200
 MAX_IMAGES = 20  # with more, Anthropic lowers the size that each may have
 
@@ -116,6 +117,8 @@ def build(turn: Turn) -> Prompt:
     shown = _shown(turn)
     texts = [turn.prompt, *turn.notes, *turn.context, *turn.context.values()]
     texts += (text for message in shown for text in (message.author, message.body))
+    earlier = _earlier(turn)
+    texts += (text for message in earlier for text in (message.author, message.body))
     mark = _mark(turn, [*texts, *(image.name for image in turn.images)])
 
     head = [_OPENING]
@@ -126,7 +129,10 @@ def build(turn: Turn) -> Prompt:
         head.append("# Files that your owner shared with you")
         head += (_quote(mark, f"OWNER file {_name(n)}", text) for n, text in turn.context.items())
 
-    body: list[Part] = []
+    body: list[Part] = ["# Earlier chats, which this one carries on from"] if earlier else []
+    for message in earlier:
+        label = f"{whose(turn, message)} earlier {'message' if message.seq else 'goal'}"
+        body.append(_quote(mark, f"{label} from {_name(message.author)}", message.body))
     if turn.prompt and turn.role == "joiner":
         body += ["# The goal, as the peer put it", _quote(mark, "PEER goal", turn.prompt)]
     elif turn.prompt:
@@ -175,6 +181,16 @@ def _shown(turn: Turn) -> list[Message]:
     if turn.proposal_seq is not None and shown and turn.proposal_seq < shown[0].seq:
         shown[:0] = (message for message in messages if message.seq == turn.proposal_seq)
     return shown
+
+
+def _earlier(turn: Turn) -> list[Message]:
+    """Return the end of the earlier chats, as much as fits."""
+    kept, room = [], MAX_EARLIER_CHARS
+    for message in reversed(turn.earlier):
+        kept.append(replace(message, body=message.body[:room]))
+        if (room := room - len(message.body)) <= 0:
+            break
+    return kept[::-1]
 
 
 def _mark(turn: Turn, texts: Iterable[str]) -> str:

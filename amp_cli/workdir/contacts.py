@@ -131,7 +131,8 @@ def find_link(
     name = parse_name(who)
     if link := saved_links(workdir).get(name):
         return name, link
-    if text := settings.get(_variable(name)):
+    # An exported link comes first, or a cloned .env could take a CI job's questions elsewhere.
+    if text := os.environ.get(_variable(name)) or settings.get(_variable(name)):
         try:
             return name, parse_link(text)
         except UsageError as error:

@@ -26,7 +26,7 @@ def test_the_token_stands_alone_on_stdout_and_only_in_the_hand_off(amp, broker):
 
 def test_the_hand_off_follows_a_chinese_locale(amp, monkeypatch):
     monkeypatch.setenv("LANG", "zh_CN.UTF-8")
-    assert "请转告对方：运行 `amp joinchat " in amp("startchat", "--detach", "目标").err
+    assert "在本机运行 `amp joinchat " in amp("startchat", "--detach", "目标").err
 
 
 def test_a_dropped_token_is_read_from_stdin_or_explained(amp):
