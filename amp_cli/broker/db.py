@@ -2,8 +2,8 @@
 
 import sqlite3
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
 from threading import RLock
 from typing import Any
@@ -13,6 +13,7 @@ from amp_cli.database import connect, storage_errors
 from amp_cli.errors import ConfigError
 
 Row = tuple[Any, ...]
+Statement = tuple[str, tuple[object, ...]]
 
 Listener = Callable[[str | None], None]
 """Told the id of a channel that changed, or None when any may have. Called from any thread."""
@@ -46,6 +47,12 @@ class Database(ABC):
     @abstractmethod
     def close(self) -> None:
         """Release the connections."""
+
+    def prefetched(
+        self, queries: Iterable[Statement], locks: Iterable[str] = ()
+    ) -> AbstractContextManager[None]:
+        """Say what a block will lock and then ask, in case doing it all at once is quicker."""
+        return nullcontext()
 
     def compact(self) -> None:  # noqa: B027
         """Let go of what was deleted, if the database does not do that by itself."""

@@ -64,7 +64,7 @@ class Storage:
             began = time.monotonic()
             with self._db.transaction():
                 batch = tokens[start : start + _ERASED_AT_ONCE]
-                for token in batch:
+                for token in sorted(batch):  # one order for every process, so no deadlock
                     self._db.lock(token)
                 # Read again under the locks: one may have been continued meanwhile.
                 found = filter(None, map(self._store.find, batch))

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import astuple
 
 from amp_cli.broker import limits
-from amp_cli.broker.db import Database, Row
+from amp_cli.broker.db import Database, Row, Statement
 from amp_cli.broker.records import (
     ChannelState,
     KeyHolder,
@@ -35,11 +35,17 @@ _CHANNELS = """
            s.read_at, s.asking_since
     FROM channels c JOIN seats s ON s.channel_id = c.id"""
 _CHANNEL_BY_TOKEN = f"{_CHANNELS} WHERE c.token = ? ORDER BY s.position"
+_KEY_HOLDER = "SELECT id, owner, address FROM agents WHERE key_hash = ?"
 _MESSAGES_BETWEEN = """
     FROM messages WHERE opened = ? AND channel_id = ? AND seq > ? AND seq <= ? ORDER BY seq"""
 
 _ROW_BYTES = 256  # what a short row costs to show, so that many of them fill a part too
 _SIZES_AT_ONCE = 128
+
+
+def first_queries(key_hash: str, token: str) -> list[Statement]:
+    """Return the queries with which every request about a channel begins."""
+    return [(_KEY_HOLDER, (key_hash,)), (_CHANNEL_BY_TOKEN, (token,))]
 
 
 def served_url(db: Database) -> str | None:
@@ -307,7 +313,7 @@ class AccountStore:
         )
 
     def caller(self, key_hash: str) -> KeyHolder | None:
-        rows = self._run("SELECT id, owner, address FROM agents WHERE key_hash = ?", key_hash)
+        rows = self._run(_KEY_HOLDER, key_hash)
         return KeyHolder(*rows[0]) if rows else None
 
     def agent(self, agent_id: str) -> StoredAgent | None:

@@ -1,15 +1,19 @@
 """Races, kill -9 and a database that goes away."""
 
+import asyncio
 import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from hashlib import sha256
 from urllib.parse import urlsplit
 
+import httpx
 import pytest
 
 from amp_cli.broker.db import Sqlite
+from amp_cli.broker.server.asgi import BrokerApp
 from amp_cli.broker.services import open_database
 from amp_cli.errors import StorageError
 from tests.broker.races import race
@@ -62,6 +66,39 @@ def test_processes_wake_each_other_before_and_after_an_outage(postgres_server, t
         admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
     assert post_wakes_the_other(1)
     assert len(here.bodies(token)) == 2
+
+
+@pytest.mark.parametrize("where", ["sqlite", "postgres"])
+def test_posts_that_share_a_commit_see_each_other_and_fail_alone(request, where):
+    served = request.getfixturevalue(where)
+    alice, db = served.agent("alice"), served.services.db
+    busy, other, digest = alice.open(), alice.open(), sha256(b"x").hexdigest()
+    query = {"agent_id": alice.agent_id, "size": 1}
+    ok(alice.call("PUT", f"/channels/{other}/files/{digest}", params=query, content=b"x"))
+    posts = [
+        (other, {"body": "half its files", "files": [digest, "0" * 64]}),
+        (busy, {"body": "one", "answers_seq": 0, "idempotency_key": "k"}),
+        (busy, {"body": "late", "answers_seq": 0}),
+        (busy, {"body": "one", "answers_seq": 0, "idempotency_key": "k"}),
+        (busy, {"body": "two", "answers_seq": 1}),
+        (other, {"body": "elsewhere"}),
+    ]
+
+    async def together():
+        app, key = BrokerApp(db, None), {"X-API-Key": alice.api_key}
+        transport = httpx.ASGITransport(app)
+        async with httpx.AsyncClient(transport=transport, headers=key, base_url="http://a") as http:
+            return await asyncio.gather(
+                *(
+                    http.post(f"/channels/{to}/messages", json={"agent_id": alice.agent_id, **new})
+                    for to, new in posts
+                )
+            )
+
+    assert [each.status_code for each in asyncio.run(together())] == [409, 200, 412, 200, 200, 200]
+    assert (alice.bodies(busy), alice.bodies(other)) == (["one", "two"], ["elsewhere"])
+    sql = "SELECT is_posted FROM files WHERE channel_id = ?"
+    assert db.run(sql, alice.channel(other)["id"]) == [(0,)]
 
 
 def test_a_newer_postgres_format_is_refused(postgres_server):

@@ -170,7 +170,7 @@ def test_operator_examples(shell, broker):
 
 
 def test_hosting_examples(shell):
-    add_agent, startchat = examples("docs/hosting.md")
+    add_agent, startchat, *prunes = examples("docs/hosting.md")
     serve = [sys.executable, "-m", "amp_cli", "broker", "serve", "--port", "0"]
     with subprocess.Popen(serve, stdout=subprocess.PIPE, text=True) as server:
         try:
@@ -178,6 +178,8 @@ def test_hosting_examples(shell):
             shell(add_agent)
             link = json.loads(shell(f"{startchat} --detach --json"))["invite"]
             assert link.startswith(url)
+            for prune in prunes:  # the chat is too new to go
+                shell(prune)
             assert "Agree on a name" in shell(f"amp joinchat {link} --detach")
         finally:
             server.terminate()

@@ -10,6 +10,8 @@ from re import Pattern, compile
 from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
+from amp_cli.broker import keys, store
+from amp_cli.broker.db import Statement
 from amp_cli.broker.errors import RequestRefused
 from amp_cli.broker.http import Hold, Request, Response, refuse
 from amp_cli.broker.routes import agents, channels, files, operator
@@ -101,6 +103,20 @@ class RoutedRequest(NamedTuple):
             return self.route.handler(broker, self.request, *self.arguments)
         except RequestRefused as refusal:
             return refuse(refusal)
+
+    def first_queries(self) -> list[Statement]:
+        """Return what the handler is sure to ask the database, for `Database.prefetched`."""
+        key = self.request.headers.get("x-api-key")
+        if key and self.request.path.startswith("/channels/"):
+            return store.first_queries(keys.digest(key), self.arguments[0])
+        return []
+
+    def only_lock(self) -> str | None:
+        """Return the lock of a post that touches only its own channel, so can share a commit."""
+        # Closing also updates an owner's total, and two batches could take owners in any order.
+        if self.route.handler is channels.post and b"close_reason" not in self.request.body:
+            return self.arguments[0]
+        return None
 
 
 def match(request: Request) -> RoutedRequest | Response:

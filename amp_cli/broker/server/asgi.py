@@ -9,12 +9,12 @@ from functools import lru_cache, partial
 from starlette.types import Receive, Scope, Send
 
 from amp_cli.broker import limits
-from amp_cli.broker.db import Database, Sqlite
+from amp_cli.broker.db import Database
 from amp_cli.broker.errors import RequestRefused
 from amp_cli.broker.http import Hold, Request, Response, parse_query, refuse
 from amp_cli.broker.routes import NO_SUCH_ROUTE, RoutedRequest, Work, match
 from amp_cli.broker.server import pages
-from amp_cli.broker.server.runners import SqliteRunner, ThreadRunner
+from amp_cli.broker.server.runners import Runner
 from amp_cli.broker.server.waiters import Waiters
 from amp_cli.broker.services import Services
 from amp_cli.clock import Clock
@@ -45,7 +45,7 @@ class BrokerApp:
         self._db = db
         self._public_url = public_url
         self._broker = Services(db, Clock(), quota_bytes)
-        self._runner = SqliteRunner(db) if isinstance(db, Sqlite) else ThreadRunner()
+        self._runner = Runner(db)
         self._waiters = Waiters(most_connections // 2)
         self._holding = True
         self._failure: str | None = None
@@ -142,11 +142,11 @@ class BrokerApp:
         call = match(request)
         if not isinstance(call, RoutedRequest):
             return call
-        wakes = self._waiters.wakes
-        outcome = await self._runner.run(call.route.work, partial(call.run, self._broker), caller)
+        wakes, action = self._waiters.wakes, partial(call.run, self._broker)
+        outcome = await self._runner.run(call.route.work, action, caller, call)
         if isinstance(outcome, Hold):
             return await self._hold(
-                outcome, caller, receive, look_again=wakes != self._waiters.wakes
+                outcome, call, caller, receive, look_again=wakes != self._waiters.wakes
             )
         return outcome
 
@@ -166,7 +166,7 @@ class BrokerApp:
         )
 
     async def _hold(
-        self, hold: Hold, caller: str, receive: Receive, *, look_again: bool
+        self, hold: Hold, call: RoutedRequest, caller: str, receive: Receive, *, look_again: bool
     ) -> Response | None:
         # Past a limit the poll is answered at once, as the stock broker would, and chats go on.
         final = not (self._holding and self._waiters.has_room(hold.channel_id, caller))
@@ -189,7 +189,7 @@ class BrokerApp:
                     if left.done():
                         return None
                     look = partial(hold.look, final or not self._holding)
-                    outcome = await self._runner.run(Work.READ, look, caller)
+                    outcome = await self._runner.run(Work.READ, look, caller, call)
                     if isinstance(outcome, Response):
                         return outcome
             finally:
