@@ -190,7 +190,7 @@ def _compare(report: Report, p50: dict[tuple[str, int], float]) -> None:
             report.row(f"{ours}, against {theirs}, {size:,} bytes", ratio, "x", at_least=at_least)
 
 
-def _in_turns(deliver: Callable[[int, str], float]) -> Deliver:
+def in_turns(deliver: Callable[[int, str], float]) -> Deliver:
     sides = cycle((0, 1))
     return lambda body: deliver(next(sides), body)
 
@@ -211,7 +211,7 @@ def _loop(pair: Pair) -> Iterator[Deliver]:
             return arrival(sides[1 - side].stdout, body) - began
 
         try:
-            yield _in_turns(deliver)
+            yield in_turns(deliver)
         finally:
             for process, pipe in zip(sides, pipes, strict=True):
                 settle(process)
@@ -220,7 +220,7 @@ def _loop(pair: Pair) -> Iterator[Deliver]:
 
 
 @contextmanager
-def _scripted(script: str, pair: Pair) -> Iterator[Deliver]:
+def scripted(script: str, pair: Pair) -> Iterator[Deliver]:
     pair.open_chat()
     with pair.both(sys.executable, "-c", script, AMP) as sides:
 
@@ -229,13 +229,13 @@ def _scripted(script: str, pair: Pair) -> Iterator[Deliver]:
             sides[side].stdin.write(f"{body}\n".encode())
             return arrival(sides[1 - side].stdout, body) - began
 
-        yield _in_turns(deliver)
+        yield in_turns(deliver)
         pair.amp(0, "close")  # so that no call is pending when the clients stop their servers
         for process in sides:
             process.communicate()
 
 
-_mcp, _python = partial(_scripted, MCP_SIDE), partial(_scripted, PYTHON_SIDE)
+_mcp, _python = partial(scripted, MCP_SIDE), partial(scripted, PYTHON_SIDE)
 
 
 @contextmanager
@@ -271,7 +271,7 @@ def _one_step(pair: Pair) -> Iterator[Deliver]:
             receiver.wait()
         return seconds
 
-    yield _in_turns(deliver)
+    yield in_turns(deliver)
 
 
 def _idle(report: Report, scratch: Path, brokers: dict[str, list[Path]], seconds: int) -> None:

@@ -133,7 +133,7 @@ def _mosquitto(folder: Path) -> Iterator[str]:
 @contextmanager
 def collab_socket(programs: Path, folder: Path) -> Iterator[Deliver]:
     """collab's quickest receiver: the WebSocket that the guest's daemon pushes to."""
-    with _collab(programs, folder) as (host, guest):
+    with collab_users(programs, folder) as (host, guest):
         url = json.loads(guest.run("status", "--json"))["monitor_ws"]
         with connect(url, proxy=None) as feed:
 
@@ -149,14 +149,14 @@ def collab_socket(programs: Path, folder: Path) -> Iterator[Deliver]:
 def collab_listen(programs: Path, folder: Path) -> Iterator[Deliver]:
     """The receiver that collab tells an agent to use, set to print every message."""
     with (
-        _collab(programs, folder) as (host, guest),
+        collab_users(programs, folder) as (host, guest),
         guest.listening("listen", "--follow", "--delivery", "full", "--json") as listener,
     ):
         yield lambda body: host.send(lambda: arrival(listener.stdout, body), body)
 
 
 @contextmanager
-def _collab(programs: Path, folder: Path) -> Iterator[tuple[User, User]]:
+def collab_users(programs: Path, folder: Path) -> Iterator[tuple[User, User]]:
     host, guest = (User(programs / "collab", folder / name) for name in ("one", "two"))
     with ExitStack() as cleanup:
         cleanup.callback(host.run, "kill")
