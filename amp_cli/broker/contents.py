@@ -70,7 +70,7 @@ class _InFolder(Contents):
     def sync(self, file_id: str) -> None:
         with storage_errors(self._folder):
             with (self._folder / file_id).open("r+b") as file:
-                os.fsync(file.fileno())
+                os.fsync(file.fileno())  # on macOS, the next commit empties the disk's cache
             sync_folder(self._folder)
             sync_folder(self._folder.parent)
 

@@ -131,6 +131,11 @@ def test_commits_stay_durable_after_one_that_need_not_be(tmp_path):
         assert db.run("PRAGMA synchronous") == [(2,)]
 
 
+def test_sqlite_flushes_the_disks_own_cache_on_macos(tmp_path):
+    with closing(Sqlite(tmp_path / "broker.db")) as db:
+        assert db.run("PRAGMA fullfsync") == [(1,)]
+
+
 def test_tables_that_are_being_restored_count_as_an_outage(postgres):
     alice, db = postgres.agent("alice"), postgres.services.db
     token = alice.open()

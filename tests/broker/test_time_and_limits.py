@@ -1,6 +1,10 @@
 """Expiry and quotas, on a clock that the test moves."""
 
+import tomllib
+from pathlib import Path
+
 import pytest
+from packaging.requirements import Requirement
 
 from amp_cli.broker import limits, markdown
 from amp_cli.testing import FakeBroker
@@ -138,3 +142,11 @@ def test_an_owners_oldest_login_ends_past_the_limit(broker, clock, alice, monkey
         logins.append(broker.operator(alice))
         clock.advance(1)
     assert [login.get("/users/me").status_code for login in logins] == [401, 200, 200]
+
+
+@pytest.mark.parametrize(("machine", "needed"), [("ARM64", False), ("AMD64", True)])
+def test_windows_needs_comrak_only_where_it_has_a_wheel(machine, needed):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8"))
+    wanted = [Requirement(line) for line in project["project"]["dependencies"] if "comrak" in line]
+    windows = {"sys_platform": "win32", "platform_machine": machine}
+    assert any(each.marker.evaluate(windows) for each in wanted) == needed
