@@ -1,6 +1,6 @@
 """`amp broker serve` under load: beside the stock broker, large, crowded, and killed at random.
 
-Both brokers get the same requests from the same 50 connections, in alternating rounds. Only
+All brokers get the same requests from the same 50 connections, in alternating rounds. Only
 answers with status 200 count. Every commit of ours is durable.
 """
 
@@ -49,10 +49,12 @@ def _throughput(report: Report, options: Options) -> None:
         large = _serve(stack, options, "large")
         agents = {"ours": _serve(stack, options, "small").agent("a"), "large": large.agent("a")}
         _fill(large, agents["large"], stored)
-        if options.stock:
-            them = read_workdir(options.stock[0]).identity()
-            http = stack.enter_context(connect(them.broker_url))
-            agents["stock"] = Agent(http, them.agent_id, them.address, them.api_key)
+        stock = {"stock": next(iter(options.stock), None), "stock postgres": options.stock_postgres}
+        for name, workdir in stock.items():
+            if workdir:
+                them = read_workdir(workdir).identity()
+                http = stack.enter_context(connect(them.broker_url))
+                agents[name] = Agent(http, them.agent_id, them.address, them.api_key)
         if options.postgres:
             url = stack.enter_context(scratch_database(options.postgres))
             agents["postgres"] = _serve(stack, options, "postgres", url).agent("a")
@@ -75,6 +77,12 @@ def _throughput(report: Report, options: Options) -> None:
         report.row(f"{what}, with {stored:,} messages stored to none", ratio, "x", at_least=0.8)
         if "postgres" in rate:
             report.row(f"{what}, on PostgreSQL", rate["postgres"], "a second")
+        if "postgres" in rate and "stock postgres" in rate:
+            report.row(f"{what}, stock broker on PostgreSQL", rate["stock postgres"], "a second")
+            ratio = rate["postgres"] / rate["stock postgres"]
+            report.row(f"{what}, ours to stock, both on PostgreSQL", ratio, "x", at_least=2)
+        else:
+            report.skip(f"{what}, stock broker on PostgreSQL", "no --postgres or --stock-postgres")
 
 
 def _fill(served: Served, agent: Agent, messages: int) -> None:

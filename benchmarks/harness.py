@@ -26,6 +26,7 @@ class Options:
     postgres: str | None = None
     quick: bool = False  # fewer samples and smaller sizes, to check that the benchmarks run
     released: Path | None = None  # the amp command of an earlier release
+    stock_postgres: Path | None = None  # a workdir on a stock broker that uses PostgreSQL
 
 
 @dataclass
