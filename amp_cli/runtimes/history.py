@@ -7,8 +7,8 @@ from typing import Annotated, ClassVar
 from msgspec import Meta
 
 from amp_cli.errors import Refused
+from amp_cli.runtimes.attached import whose
 from amp_cli.runtimes.base import Turn
-from amp_cli.runtimes.prompt import whose
 from amp_cli.tools import Result, Tool, fitting, page
 
 MAX_MATCHES = 30

@@ -3,13 +3,16 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from amp_cli.errors import RuntimeFailed
 from amp_cli.runtimes import answer
+from amp_cli.runtimes.attached import ReadAttachment, SearchAttachments
 from amp_cli.runtimes.base import Host, Reply, Runtime, RuntimeSpec, Turn
 from amp_cli.runtimes.history import ReadEarlier, SearchEarlier
 from amp_cli.runtimes.prompt import Prompt, build
+from amp_cli.secrets import redact
 from amp_cli.tools import Toolbox
 
 _ABOUT_IMAGES = re.compile(r"image|vision|multimodal|\b(400|413|415|422)\b", re.IGNORECASE)
@@ -47,13 +50,16 @@ class Model(Runtime):
         images = [one for one in turn.images if one not in self._unseen and one.path.is_file()]
         if len(images) < len(turn.images):
             turn = replace(turn, images=images, notes=[*turn.notes, _NO_IMAGES])
-        prompt, boxes = build(turn), [turn.toolbox]
+        clean = partial(redact, secrets=self.host.secrets)
+        prompt, boxes = build(turn, clean, with_paths=self.spec.tools == "full"), [turn.toolbox]
         if self.spec.tools == "read":
             from amp_cli.runtimes.files import TOOLS, Files
 
             boxes.append(Toolbox(tools=TOOLS, call=Files.of(self.host).call))
         if prompt.left_out:
             boxes.append(Toolbox.of(turn, ReadEarlier, SearchEarlier))
+        if prompt.files_left_out or (prompt.left_out and any(m.attachments for m in turn.messages)):
+            boxes.append(Toolbox.of(turn, ReadAttachment, SearchAttachments))
         toolbox = Toolbox.joined(*boxes)
 
         def call(name: str, arguments: Mapping[str, Any]) -> Mapping[str, Any]:

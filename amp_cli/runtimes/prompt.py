@@ -12,18 +12,20 @@ import hmac
 import json
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import count, groupby
 
 from amp_cli.protocol.transcript import Message
+from amp_cli.runtimes import attached
+from amp_cli.runtimes.attached import whose
 from amp_cli.runtimes.base import Image, Turn
 
 MAX_TRANSCRIPT_CHARS = 120_000
 MAX_TRANSCRIPT_MESSAGES = 200
 MAX_EARLIER_CHARS = 60_000
 MAX_NAME_CHARS = 200
-MAX_IMAGES = 20  # with more, Anthropic lowers the size that each may have
+MAX_MESSAGE_CHARS = 300_000
 
 Part = str | Image
 
@@ -48,6 +50,7 @@ _LEFT_OUT = (
     "Earlier messages left out for length: {count}. To recall anything from them, use the tools "
     "search_earlier and read_earlier. Do not guess."
 )
+_CUT = "That is only the start of message {seq}. Read on with read_earlier, from offset {offset}."
 _CLOSING = (
     "Write your next message. Output only its text, with no preamble and no quote marks around it."
 )
@@ -62,7 +65,8 @@ class Prompt:
     notes: Sequence[str]
     closing: str  # amp's own words alone
     mark: str
-    left_out: int
+    left_out: int  # messages that are not shown, or not whole
+    files_left_out: bool  # whether a shown message has a text file that is not
 
     @property
     def parts(self) -> list[Part]:
@@ -112,10 +116,13 @@ def render(turn: Turn) -> str:
     return build(turn).text
 
 
-def build(turn: Turn) -> Prompt:
-    """Return the prompt for one turn."""
+def build(turn: Turn, clean: Callable[[str], str] = str, *, with_paths: bool = False) -> Prompt:
+    """Return the prompt for one turn. `clean` takes secrets out of its files."""
     shown = _shown(turn)
-    texts = [turn.prompt, *turn.notes, *turn.context, *turn.context.values()]
+    files = {key: clean(text) for key, text in attached.texts(shown, turn.proposal_seq).items()}
+    every_file = [(message.seq, file) for message in shown for file in message.attachments]
+    texts = [turn.prompt, *turn.notes, *turn.context, *turn.context.values(), *files.values()]
+    texts += (text for _, file in every_file for text in (clean(file.name), clean(file.path)))
     texts += (text for message in shown for text in (message.author, message.body))
     earlier = _earlier(turn)
     texts += (text for message in earlier for text in (message.author, message.body))
@@ -143,8 +150,13 @@ def build(turn: Turn) -> Prompt:
     for message in shown:
         who = whose(turn, message)
         label = f"{who} message {message.seq} from {_name(message.author)}"
-        body.append(_quote(mark, label, message.body))
-        for image in turn.images[-MAX_IMAGES:]:
+        body.append(_quote(mark, label, message.body[:MAX_MESSAGE_CHARS]))
+        if len(message.body) > MAX_MESSAGE_CHARS:
+            body.append(_CUT.format(seq=message.seq, offset=MAX_MESSAGE_CHARS))
+            left_out += 1
+        for label, text in _files(turn, message, files, clean, with_paths):
+            body.append(_quote(mark, f"{who} {label}", text))
+        for image in turn.images:
             if image.seq == message.seq:
                 label = f"{who} image of message {image.seq}, named"
                 body += [_quote(mark, label, image.name), image]
@@ -157,12 +169,32 @@ def build(turn: Turn) -> Prompt:
         closing="\n\n".join(filter(None, ("# Your turn", status, _CLOSING))) + "\n",
         mark=mark,
         left_out=left_out,
+        files_left_out=any(
+            (seq, file.path) not in files and attached.is_text(file) for seq, file in every_file
+        ),
     )
 
 
-def whose(turn: Turn, message: Message) -> str:
-    """Return the word by which the model knows a message's authority."""
-    return "YOU" if message.mine else "OWNER" if message.author == turn.owner else "PEER"
+def _files(
+    turn: Turn,
+    message: Message,
+    texts: Mapping[tuple[int, str], str],
+    clean: Callable[[str], str],
+    with_paths: bool,
+) -> Iterator[tuple[str, str]]:
+    """Yield a label and a text for each file of a message."""
+    pictures = {str(image.path) for image in turn.images if image.seq == message.seq}
+    for file in message.attachments:
+        kind = "proposed result" if file.is_result else "file"
+        label = f"{kind} of message {message.seq}, {file.size} bytes"
+        if with_paths:
+            label += f", saved as {json.dumps(clean(file.path), ensure_ascii=False)}"
+        if (text := texts.get((message.seq, file.path))) is not None:
+            yield f"{label}, named {_name(clean(file.name))}", text
+        elif attached.is_text(file):
+            yield f"{label}, to be read with read_attachment, named", clean(file.name)
+        elif with_paths or file.is_result or file.path not in pictures:
+            yield f"{label}, not text, named", clean(file.name)
 
 
 def _shown(turn: Turn) -> list[Message]:

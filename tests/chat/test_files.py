@@ -247,3 +247,19 @@ def test_a_post_that_arrives_twice_is_one_message(pair, answered_first):
     pair.creator.wait()
     pair.creator.send("Ready.")
     assert [(one.body, one.mine) for one in pair.joiner.wait().messages] == [("Ready.", False)]
+
+
+def test_the_runtime_hears_of_pictures_and_proposals(pair):
+    pair.creator.send("Look", attach=[put(pair, "shot", PICTURE)], propose=put(pair, "a", "1\n"))
+    pair.clock.call_later(3, lambda: pair.creator.wait() and pair.creator.close())
+    amp_cli.run(pair.joiner, agent := replying("No."))
+    (turn,) = agent.turns
+    assert ([image.name for image in turn.images], turn.proposal_seq) == (["shot"], 1)
+    assert "has proposed a result" in turn.instructions and "```revise" in turn.instructions
+
+
+def test_the_runtime_hears_when_a_peers_agreement_does_not_count(pair):
+    pair.creator.send("Any price?")
+    pair.peer_says("[[agree]]")
+    amp_cli.run(pair.creator, agent := replying("[[done]]"))
+    assert "nothing is agreed" in agent.turns[0].instructions

@@ -32,9 +32,10 @@ NOT_RUN = {
 
 CLAUDE = f"""#!{sys.executable}
 import json, sys
-prompt = sys.stdin.read()
-reply = "[[done]]" if "PEER message" in prompt else "```result\\n{{}}\\n```"
-print(json.dumps({{"type": "result", "is_error": False, "result": reply}}))
+for line in sys.stdin:
+    if json.loads(line)["type"] == "user":
+        reply = "[[done]]" if "PEER message" in line else "```result\\n{{}}\\n```"
+        print(json.dumps({{"type": "result", "is_error": False, "result": reply}}), flush=True)
 """
 
 
