@@ -129,12 +129,16 @@ class Runner:
             end(batch, outcomes)
             self._schedule()
 
+        def returned(thread: asyncio.Future[T]) -> None:
+            if not thread.cancelled():
+                finish(thread.result())
+
         self._room[work] -= 1
         if self._is_local:
             finish(run(batch))
         else:
-            running = asyncio.get_running_loop().run_in_executor(self._batch_threads, run, batch)
-            running.add_done_callback(lambda done: done.cancelled() or finish(done.result()))
+            loop = asyncio.get_running_loop()
+            loop.run_in_executor(self._batch_threads, run, batch).add_done_callback(returned)
 
     def _next_writes(self) -> list[_Job]:
         writes: list[_Job] = []
