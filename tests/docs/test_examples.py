@@ -188,11 +188,28 @@ def test_hosting_examples(shell):
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 def test_protocol_examples(shell, broker, monkeypatch):
-    (example,) = examples("docs/protocol.md")
+    chatting, files = examples("docs/protocol.md")
     agent = broker.add_agent("curl")
     broker.workdir(elsewhere(), "peer")
     chat = opened(elsewhere())
     known = {"BROKER": broker.url, "ID": agent.agent_id, "TOKEN": chat.token}
     for name, value in (known | {"AMP_API_KEY": agent.api_key}).items():
         monkeypatch.setenv(name, value)
-    assert '"close_reason":"done"' in shell(example)
+    write({"build.log": "It failed."})
+    call, *steps, close = chatting.splitlines()
+    assert '"close_reason":"done"' in shell("\n".join([call, *steps, files, close]))
+    assert Path("copy.log").read_text() == "It failed."
+
+
+def test_the_worked_example_of_a_contract(shell):
+    start, join, send_files = examples("docs/files.md")
+    (revision,) = re.findall(r"(?ms)^```revise\n.*?^```$", (ROOT / "docs/files.md").read_text())
+    draft = "".join(f"/orders/{n}:\n  get: returns order {n}\n" for n in range(1700))
+    write({"orders.yaml": f"{draft}      maximum: 50\n", "build.log": "x", "shot.png": "y"})
+    replies = ["[[propose orders.yaml]]", revision, "[[agree]]"]
+    scripted = f'reply = {replies!r}[line.count("proposed result of message")]'
+    Path("../bin/claude").write_text(re.sub(r"reply = .*", lambda _: scripted, CLAUDE))
+    shell(f"{start} | {{ read token; cd {elsewhere()}; {join.replace('TOKEN', '$token')}; cat; }}")
+    for folder in (Path(), elsewhere()):
+        assert (folder / "agreed.yaml").read_text() == f"{draft}      maximum: 100\n"
+    assert shell(f"{send_files} --detach --json")
