@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from amp_cli.chat.conversation import News as News
     from amp_cli.chat.loop import Audience as Audience
     from amp_cli.chat.loop import run as run
+    from amp_cli.chat.saved import chats as chats
+    from amp_cli.chat.saved import forget as forget
     from amp_cli.chat.store import Settings as Settings
     from amp_cli.client.retry import Patience as Patience
     from amp_cli.errors import AmpError as AmpError
@@ -41,6 +43,7 @@ else:
         "errors": ["AmpError"],
         "protocol.transcript": ["Attachment", "Message"],
         "runtimes.base": ["Reply", "Turn"],
+        "chat.saved": ["chats", "forget"],
         "chat.store": ["Settings"],
     }
     __all__ = [name for names in _MODULES.values() for name in names]

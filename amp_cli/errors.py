@@ -89,6 +89,13 @@ class Paused(AmpError):
     exit_status = Exit.PAUSED
 
 
+class AsksOwner(AmpError):
+    """The text was a question for our own person, so it was kept from the peer."""
+
+    code = "question"
+    exit_status = Exit.PAUSED
+
+
 class NoAnswer(AmpError):
     """`ask` got no valid answer."""
 

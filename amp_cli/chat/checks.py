@@ -16,6 +16,7 @@ from amp_cli.protocol.wire import MAX_BODY_BYTES
 from amp_cli.secrets import find_secret, find_secret_in_file
 
 MIN_POLL_SECONDS, MAX_POLL_SECONDS = 0.01, 60.0
+MAX_NOTE_CHARS = 100_000
 MAX_SECONDS = 365 * 86400
 
 
@@ -70,6 +71,19 @@ def check_text(
         raise HoldsSecret(f"The {what} holds this agent's key.", hint="Take the key out.")
     if not allow_secrets and (found := find_secret(text, secrets)):
         raise LooksSecret(f"The {what} holds {found}.")
+
+
+def check_note(text: str) -> None:
+    """Refuse a note that says nothing, or would crowd out the rest of every later prompt."""
+    check_unicode("note", text)
+    if not text.strip():
+        raise UsageError("The note is empty.", hint="Write what your agent should know.")
+    if len(text) > MAX_NOTE_CHARS:
+        raise TooLarge(
+            f"The note is over {MAX_NOTE_CHARS:,} characters.",
+            hint="Shorten it, or share it as a context file.",
+            cli_hint="Shorten it, or share it with `amp resume --context FILE`.",
+        )
 
 
 def check_unicode(what: str, text: str) -> int:

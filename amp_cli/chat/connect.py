@@ -17,10 +17,18 @@ from amp_cli.chat.store import ChatStore, SavedChat, Seat, Settings
 from amp_cli.client.api import BrokerClient
 from amp_cli.client.errors import NotAMember
 from amp_cli.client.retry import Patience
-from amp_cli.errors import AmpError, BadToken, BrokerError, ChannelFull, UsageError
+from amp_cli.errors import (
+    AmpError,
+    BadToken,
+    BrokerError,
+    ChannelClosed,
+    ChannelFull,
+    Paused,
+    UsageError,
+)
 from amp_cli.protocol.invite import parse_invite
 from amp_cli.protocol.urls import is_direct, is_same_broker
-from amp_cli.protocol.wire import Channel, Member, NewChannel
+from amp_cli.protocol.wire import INVITE_SECONDS, Channel, Member, NewChannel
 from amp_cli.workdir.identity import Workdir, read_workdir
 
 _OWN_CHANNEL = "This agent opened that channel, so it cannot be the peer too."
@@ -81,7 +89,8 @@ def start(
         if channel is None:
             key = seats.key_for(place, settings, seat)
             checks.check_text("prompt", prompt, {}, key, allow_secrets=True)
-            created = client.create(replace(new, agent_id=seat.agent_id))
+            lasts = max(INVITE_SECONDS, ttl_seconds or 0)
+            created = client.create(replace(new, agent_id=seat.agent_id, invite_seconds=lasts))
             _check_token(created.join_token)
             channel = client.channel(created.join_token)
             invite_url = seats.host(seat, channel.join_token) if direct else created.invite_url
@@ -135,14 +144,15 @@ def join(
                 )
         if guest_url:
             link = seats.link_to(place, settings, guest_url, None, transport, patience)
-            with closing(link):
+            with closing(link), _telling_a_latecomer():
                 seat = seats.guest_seat(link, wanted.token, store.seed())
         else:
             seat = seats.own_seat(place, settings, "joiner")
         client = seats.client_for(place, settings, seat, transport, patience)
         cleanup.callback(client.disconnect)
         try:
-            channel, member = _sit_down(client, wanted.token, seat)
+            with _telling_a_latecomer():
+                channel, member = _sit_down(client, wanted.token, seat)
         except BadToken as error:
             if seat.kind != "builtin":
                 raise
@@ -271,6 +281,21 @@ def _sit_down(client: BrokerClient, token: str, seat: Seat) -> tuple[Channel, Me
             hint="Resume the chat in the workdir that it joined from.",
         )
     return channel, ours[0]
+
+
+@contextmanager
+def _telling_a_latecomer() -> Iterator[None]:
+    try:
+        yield
+    except Paused as error:
+        raise Paused(
+            "The invite has run out, so the chat is paused.",
+            hint="Ask whoever invited you to run `amp continue`, or to press Continue in the "
+            "broker's console. Then join again, with the same invite.",
+        ) from error
+    except ChannelClosed as error:
+        hint = "Ask whoever invited you for a new invite."
+        raise ChannelClosed("That chat has been closed.", hint=hint) from error
 
 
 def _seated(seat: Seat, member: Member) -> Seat:

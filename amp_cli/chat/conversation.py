@@ -6,10 +6,12 @@ answer or a crash, reads before sending again. Only reading a message back prove
 """
 
 import hashlib
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from pathlib import Path
 from typing import Any, Self
 
 from msgspec.structs import replace
@@ -17,15 +19,18 @@ from msgspec.structs import replace
 from amp_cli.chat import checks, results, wording
 from amp_cli.chat.files import ChatFiles, File, check_count
 from amp_cli.chat.lock import SeatLock
+from amp_cli.chat.lookup import NoSuchChat
 from amp_cli.chat.seats import host_status, key_for
 from amp_cli.chat.status import status
-from amp_cli.chat.store import ChatStore, Draft, SavedChat, Settings
+from amp_cli.chat.store import ChatStore, Draft, SavedChat, Settings, chat_folder
 from amp_cli.client.api import BrokerClient
 from amp_cli.client.http import ANSWER_TIMEOUT_SECONDS
 from amp_cli.client.pace import Pace
 from amp_cli.client.retry import FIRST_CONTACT_SECONDS, Trouble
+from amp_cli.database import storage_errors
 from amp_cli.errors import (
     AmpError,
+    AsksOwner,
     BrokerError,
     ChannelClosed,
     Fate,
@@ -50,6 +55,7 @@ from amp_cli.protocol.wire import (
     Status,
     StoredMessage,
 )
+from amp_cli.workdir.folders import STATE_FOLDER
 from amp_cli.workdir.identity import Workdir
 
 DEFAULT_WAIT_SECONDS = 50.0  # under the shortest tool timeout of the agent hosts, which is 60 s
@@ -117,6 +123,16 @@ class Conversation(SavedChat):
             raise BrokerError(f"Another chat here has the id {saved.id}.", hint="Start a new chat.")
         return cls(saved, store, client, workdir)
 
+    @staticmethod
+    def erase(saved: SavedChat, store: ChatStore, workdir: Path) -> None:
+        """Delete a saved chat and its files. This needs neither a key nor a broker."""
+        folder = chat_folder(workdir, saved.id)
+        with SeatLock(workdir, saved.id), storage_errors(folder):
+            with suppress(FileNotFoundError):
+                shutil.rmtree(folder)  # first, so that a failure leaves a chat to forget again
+            (workdir / STATE_FOLDER / f"reply-{saved.id}.md").unlink(missing_ok=True)  # a skill's
+            store.erase(saved)
+
     def __enter__(self) -> Self:
         return self
 
@@ -145,7 +161,8 @@ class Conversation(SavedChat):
 
     def status(self) -> dict[str, Any]:
         """Return whose turn it is and what is left, as the `status` event has it."""
-        return status(self, self._recent, self.patience.clock.now()) | host_status(self.seat)
+        unread, now = self._store.count_unread(self), self.patience.clock.now()
+        return status(self, self._recent, unread, now) | host_status(self.seat)
 
     def messages(self, *, after: int = 0) -> list[Message]:
         """Return the transcript so far, or the part above a seq."""
@@ -221,9 +238,27 @@ class Conversation(SavedChat):
         """Return the owner's private notes to our agent."""
         return self._store.notes(self)
 
-    def add_note(self, text: str) -> None:
-        """Tell our own agent something, for the rest of the chat. Any thread may call this."""
-        self._store.add_note(self, text)
+    def note(self, text: str) -> str | None:
+        """Tell our own agent something, for the rest of the chat. Any thread may call this.
+
+        It answers the agent's open question, if there is one, and returns that.
+        """
+        checks.check_note(text)
+        if self.channel.status == "closed":
+            raise ChannelClosed(wording.closed(self.channel), hint="Start a new chat to go on.")
+        if question := self._store.add_note(self, text, wording.recalled):
+            self._show_asking(False)
+        return question
+
+    def ask_owner(self, question: str) -> None:
+        """Keep a question for our own person. The peer learns only that we wait for one."""
+        self._store.save_question(self, question)
+        self._show_asking(True)
+
+    def _show_asking(self, asking: bool) -> None:
+        if self.channel.has(Feature.ASKING):
+            with suppress(BrokerError):  # a courtesy, and our next post ends it in any case
+                self._broker.show_asking(self.token, asking)
 
     def configure(self, settings: Settings) -> None:
         """Change the chat's settings, for this run and later ones."""
@@ -254,10 +289,20 @@ class Conversation(SavedChat):
         self._reload()
         self._fetch()
 
+    def peek(self) -> None:
+        """Refresh for someone who only looks on: the peer is not told that we have read."""
+        self._reload()
+        if not self._is_complete():
+            self._record(self._broker.peek(self.channel, self.seq))
+
     def poll(self, deadline: datetime | None = None) -> bool:
         """Poll once, at the protocol's pace, and say whether there was news."""
         hold_seconds = self._pace.await_poll(self.settings.poll_seconds, self.posted_at, deadline)
-        if news := self._fetch(hold_seconds):
+        news = self._fetch(hold_seconds)
+        if self.question:  # another process may have answered it
+            self.question = (self._store.get(self.id) or self).question
+            news |= not self.question
+        if news:
             self._pace.reset()
         return news
 
@@ -303,13 +348,19 @@ class Conversation(SavedChat):
             self._store.mark_shown(self, self.seq)
 
     def _reload(self) -> None:
-        vars(self).update(vars(self._store.get(self.id) or self))
+        if (saved := self._store.get(self.id)) is None:
+            raise NoSuchChat(f"Chat {self.id} has been forgotten.", hint="Start a new chat.")
+        vars(self).update(vars(saved))
         self._remember(self._store.messages(self, after=self.seq))
 
     def _fetch(self, hold_seconds: float = 0) -> bool:
-        if self.channel.status == "closed" and self.channel.turn_count <= self.seq:
-            return False  # nothing follows a close, so the chat can be read offline
+        if self._is_complete():
+            return False
         return self._record(self._broker.poll(self.channel, self.seq, hold_seconds))
+
+    def _is_complete(self) -> bool:
+        """Nothing follows a close, so from then on the chat can be read offline."""
+        return self.channel.status == "closed" and self.channel.turn_count <= self.seq
 
     def _record(self, polled: Polled) -> bool:
         channel = polled.channel
@@ -388,6 +439,7 @@ class Conversation(SavedChat):
         try:
             with self.lock, self._tidying():
                 self._reload()
+                self._divert_question(body)
                 draft = self._compose(body, attach, propose, agree=agree, done=done)
                 self._check_content(draft, allow_secrets=allow_secrets)
                 read_first = read_first or markers.read(draft.body).agrees
@@ -411,7 +463,7 @@ class Conversation(SavedChat):
             checks.check_text(
                 "reason", reason, self.secrets, self._key, allow_secrets=allow_secrets
             )
-        self._close(reason)
+        self._close(reason or "none given")  # with none, a broker records "human"
         self.conclude()
 
     def leave(self) -> None:
@@ -436,6 +488,15 @@ class Conversation(SavedChat):
             self._fetch()
         else:
             self._record(self._broker.close(self.channel, self.seq, reason))
+
+    def _divert_question(self, body: str) -> None:
+        if question := markers.question(body):
+            checks.check_unicode("message", body)
+            self.ask_owner(question)
+            raise AsksOwner(
+                f"{markers.ASK} makes this a question for your own person.",
+                hint="Put it to them, then send your reply. To send that marker, attach a file.",
+            )
 
     def _compose(
         self, body: str, attach: Sequence[File], propose: File | None, *, agree: bool, done: bool
@@ -634,6 +695,8 @@ class Conversation(SavedChat):
         if draft.done:
             self.close("done")
         self._store.mark_sent(self, draft.answers_seq, self.patience.clock.now())
+        if self.question:  # whoever spoke has settled it
+            self._store.save_question(self, None)
 
     @contextmanager
     def _tidying(self) -> Iterator[None]:

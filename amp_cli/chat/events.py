@@ -19,6 +19,7 @@ def started(chat: Conversation) -> Event:
         "token": None if is_call else chat.token,
         "invite": chat.invite_url,
         "hand_off": None if is_call else hand_off(chat),
+        "expires_at": chat.channel.ttl_expires_at.isoformat(),
         "max_turns": chat.channel.max_turns,
     }
 
@@ -26,8 +27,10 @@ def started(chat: Conversation) -> Event:
 def hand_off(chat: Conversation) -> str:
     """What to tell the other operator."""
     if chat.seat.kind == "builtin" and chat.invite_url:
-        return wording.direct_hand_off(chat.invite_url)
-    return wording.hand_off(chat.token, chat.invite_url, is_local=chat.seat.kind == "builtin")
+        words = wording.direct_hand_off(chat.invite_url)
+    else:
+        words = wording.hand_off(chat.token, chat.invite_url, is_local=chat.seat.kind == "builtin")
+    return f"{words}\n{wording.runs_out(chat.channel.ttl_expires_at)}"
 
 
 def joined(chat: Conversation) -> Event:
@@ -46,9 +49,16 @@ def message(message: Message) -> Event:
     return {"event": "message", **message.as_json()}
 
 
+def question(chat: Conversation) -> Event:
+    """Our agent waits for its owner's answer."""
+    return {"event": "question", "chat": chat.id, "body": chat.question}
+
+
 def state(chat: Conversation) -> Event:
-    """Say that the chat is `paused` or `closed`, or else `waiting` or `your_turn`."""
+    """Say that the chat is `paused` or `closed`, or else `waiting`, `your_turn` or `question`."""
     channel = chat.channel
+    if chat.question and chat.move is Move.SPEAK:
+        return question(chat)
     if channel.status == "open":
         return {"event": "your_turn" if chat.move is Move.SPEAK else "waiting"}
     kind = "closed" if channel.status == "closed" else "paused"

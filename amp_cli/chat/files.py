@@ -71,7 +71,7 @@ class ChatFiles:
         A short text goes as a block, which any peer can read and accept.
         """
         text = file.size < MAX_BODY_BYTES and envelope.as_plain_text(Path(file.path).read_bytes())
-        if text and text.endswith("\n"):
+        if text and text.endswith("\n") and not markers.question(text):
             whole = f"{body}\n\n{markers.fenced('result', text)}".lstrip("\n")
             if len(whole.encode()) <= MAX_BODY_BYTES and markers.read(whole).proposal == text:
                 return whole, ()

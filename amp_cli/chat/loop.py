@@ -25,6 +25,7 @@ from amp_cli.errors import (
     Refused,
     TooLarge,
 )
+from amp_cli.protocol import markers
 from amp_cli.protocol.envelope import DoesNotFit
 from amp_cli.protocol.transcript import Message, Move, is_stalled
 from amp_cli.protocol.wire import MAX_BODY_BYTES, Status
@@ -50,8 +51,15 @@ class Rejected:
     note: str
 
 
+class _Asked(Exception):
+    """The runtime's turn ended in a question for its owner."""
+
+
 class Audience:
     """Whoever follows a loop. Override what you need."""
+
+    stays = False
+    """Wait through a pause or a question, whatever the chat's settings say."""
 
     def message(self, message: Message) -> None:
         """A message arrived, or ours was stored."""
@@ -64,6 +72,10 @@ class Audience:
 
     def paused(self) -> None:
         """The chat paused, and the loop stays for a human's Continue."""
+
+    def question(self, body: str) -> str | None:
+        """Our agent asks its owner. Return the answer, or None to leave it to a later note."""
+        return None
 
     def note(self, text: str) -> None:
         """Something that a person would want to know."""
@@ -83,17 +95,18 @@ def run(
     audience: Audience | None = None,
     allow_secrets: bool = False,
 ) -> Status:
-    """Take our turns until the chat is closed or paused, and return which.
+    """Take our turns until the chat is `closed` or `pending_human`, and return which.
 
+    The second means a pause, or else that `chat.question` waits for a note.
     `runtime` composes each reply. Without it, the one in the chat's settings does.
     """
     loop = Loop(chat, runtime, audience=audience, allow_secrets=allow_secrets)
     with chat.lock, chat.patience.lasting(chat.settings.retry_seconds):
         chat.refresh()
         while loop.step():
-            while chat.move is not Move.SPEAK and not chat.poll():
+            while not loop.can_speak and not chat.poll():
                 pass
-    return chat.channel.status
+    return "closed" if chat.channel.status == "closed" else "pending_human"
 
 
 def _context(chat: Conversation) -> dict[str, str]:
@@ -154,24 +167,41 @@ class Loop:
         self.messages: list[Message] = []
         self._announced: Move | None = None
 
+    @property
+    def can_speak(self) -> bool:
+        """Whether it is our turn, and our agent waits for no answer from its owner."""
+        return self.chat.move is Move.SPEAK and not self.chat.question
+
     def step(self) -> bool:
         """Act on what the last poll brought, without waiting for the peer. Say if more can come."""
         chat = self.chat
-        if chat.move is Move.SPEAK and self._settle() is Move.SPEAK:
+        if self.can_speak and self._settle() is Move.SPEAK:
             self._announced = None
             before = chat.channel.status, chat.seq
             try:
                 self._speak()
+            except _Asked:
+                pass
             except (PeerSpokeAgain, NotYourTurn, Paused, ChannelClosed):
                 if (chat.channel.status, chat.seq) == before:
                     raise  # the channel has not moved on, so the same would happen again
-        move = self._settle()
-        if chat.channel.status == "closed" or (move is Move.STOP and not chat.settings.stay):
-            return False
-        if move not in (self._announced, Move.SPEAK):
+        stays = chat.settings.stay or self.audience.stays
+        while True:  # an audience can end the very wait that it is told of
+            move = self._settle()
+            if chat.channel.status == "closed" or (move is Move.STOP and not stays):
+                return False
+            if self.can_speak or move is self._announced:
+                return stays or self.can_speak or move is Move.WAIT
             self._announced = move
-            (self.audience.waiting if move is Move.WAIT else self.audience.paused)()
-        return True
+            self._announce(move)
+
+    def _announce(self, move: Move) -> None:
+        if move is Move.WAIT:
+            self.audience.waiting()
+        elif move is Move.STOP:
+            self.audience.paused()
+        elif answer := self.audience.question(self.chat.question or ""):
+            self.chat.note(answer)
 
     def _settle(self) -> Move:
         """Finish a send that was cut short, show what is new, and act on an agreement."""
@@ -191,7 +221,7 @@ class Loop:
         if draft and draft.answers_seq != chat.seq:
             self.audience.note("The peer has spoken since the reply was written. Composing again.")
             draft = None
-        if draft is None:
+        if draft is None or markers.question(draft.body):  # amp 0.1.0 kept such drafts
             draft, refusal = self._corrected(self._compose())
         else:
             draft, refusal = self._checked(draft)
@@ -234,6 +264,10 @@ class Loop:
             self.audience.note("Composing again, with your note.")
 
     def _keep(self, reply: Reply) -> Draft:
+        if question := markers.question(reply.body):
+            self.chat.drop_draft()
+            self.chat.ask_owner(question)
+            raise _Asked
         return self.chat.keep_draft(reply.body, done=reply.done, attachments=reply.attachments)
 
     def _checked(self, draft: Draft, *, by_owner: bool = False) -> tuple[Draft, Refused | None]:

@@ -17,6 +17,9 @@ owner's behalf, and share only what the goal needs. Never send keys, passwords o
 - Write Markdown. {size}
 - To send a file that you were shown or can read, write `[[attach NAME]]` alone on a line. To send \
 a new file, such as a patch, write it in a fenced block marked `attach NAME`.
+- If you need a decision, a permission or a fact that only your owner can give, do not guess and \
+do not ask the peer: make the first line `[[ask]]`, and the rest your question. It goes to your \
+owner alone, and their answer comes back as a note. They may be away, so ask only what you must.
 - When the goal is met or cannot be, make the last line `[[done]]`: that sends the rest and ends \
 the chat, so use it only when you expect no answer. If there is nothing left to say, write \
 `[[done]]` alone. Do not trade thanks or goodbyes.

@@ -1,36 +1,24 @@
 """Where a chat stands, from what is saved. This needs no broker."""
 
-from contextlib import closing
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
+from msgspec import to_builtins
+
 from amp_cli.chat import wording
-from amp_cli.chat.store import ChatStore, SavedChat, Seat
-from amp_cli.clock import Clock
+from amp_cli.chat.store import SavedChat, Seat
+from amp_cli.protocol.presence import presence
 from amp_cli.protocol.transcript import Message, Move, next_move
 from amp_cli.protocol.urls import broker_name, is_direct
-from amp_cli.protocol.wire import Member
-
-GONE_AFTER_SECONDS = 30  # several missed polls
-THINKS_AT_MOST_SECONDS = 600  # a runtime's default timeout
+from amp_cli.protocol.wire import Feature
 
 
-def saved_statuses(workdir: Path, *, closed_limit: int) -> list[dict[str, Any]]:
-    """Return the status of every open chat, then of the latest closed ones."""
-    if not ChatStore.exists(workdir):
-        return []
-    now = Clock().now()
-    with closing(ChatStore(workdir)) as store:
-        found = store.newest(closed=False) + store.newest(closed=True, limit=closed_limit)
-        # Who is there is known only from a fresh poll.
-        return [status(one, store.latest(one, 1), now) | {"peer_state": None} for one in found]
-
-
-def status(saved: SavedChat, recent: list[Message], now: datetime) -> dict[str, Any]:
+def status(saved: SavedChat, recent: list[Message], unread: int, now: datetime) -> dict[str, Any]:
     """Return everything about a chat but its messages and its secrets."""
     channel, peer, last = saved.channel, saved.peer, recent[-1] if recent else None
     move = next_move(channel.status, saved.seat.number, recent)
+    is_over = channel.status == "closed"
+    updated_at = channel.closed_at or (last and last.time) or channel.created_at
     return {
         "event": "status",
         "chat": saved.id,
@@ -38,7 +26,7 @@ def status(saved: SavedChat, recent: list[Message], now: datetime) -> dict[str, 
         "me": saved.seat.address,
         "peer": peer and peer.agent_address,
         "peer_is_guest": bool(peer and peer.guest),
-        "peer_state": peer and _presence(peer, move, last, channel.broker_time(now)),
+        "peer_state": peer and presence(channel, peer, now, speaks=move is Move.WAIT),
         "broker": _broker(saved.seat),
         "contact": saved.seat.contact or None,
         "after": saved.seat.after,
@@ -49,7 +37,13 @@ def status(saved: SavedChat, recent: list[Message], now: datetime) -> dict[str, 
         "turn_count": channel.turn_count,
         "max_turns": channel.max_turns,
         "seconds_left": None if move is Move.STOP else wording.seconds_left(channel, now),
-        "draft_kept": saved.draft is not None and channel.status != "closed",
+        "draft_kept": saved.draft is not None and not is_over,
+        "question": None if is_over else saved.question,
+        "unread": unread,
+        **_receipt(saved, recent),
+        "created_at": channel.created_at.isoformat(),
+        "updated_at": updated_at.isoformat(),
+        "closed_by": to_builtins(channel.closed_by),
     }
 
 
@@ -58,11 +52,17 @@ def _broker(seat: Seat) -> str:
     return "built-in" if is_local else broker_name(seat.broker_url)
 
 
-def _presence(peer: Member, move: Move, last: Message | None, now: datetime) -> str | None:
-    """Tell a peer that is at work from one that has left. The stock broker gives no clue."""
-    if peer.last_polled_at is None or move is Move.STOP:
-        return None
-    silent_seconds = (now - peer.last_polled_at).total_seconds()
-    if move is Move.WAIT and (peer.read_seq or 0) >= (last.seq if last else 0):
-        return "thinking" if silent_seconds < THINKS_AT_MOST_SECONDS else "gone"
-    return "listening" if silent_seconds < GONE_AFTER_SECONDS else "gone"
+def _receipt(saved: SavedChat, recent: list[Message]) -> dict[str, Any]:
+    """Say whether our last message has reached the peer. Only amp's broker knows before a reply."""
+    peer, read, read_at = saved.peer, None, None
+    if own := next((message for message in reversed(recent) if message.mine), None):
+        if own is not recent[-1] or peer is None:
+            read = peer is not None
+        elif saved.channel.has(Feature.PRESENCE):
+            read = (peer.read_seq or 0) >= own.seq
+            read_at = peer.read_at if read else None
+    return {
+        "sent_at": own and own.time and own.time.isoformat(),
+        "peer_read": read,
+        "peer_read_at": read_at and read_at.isoformat(),
+    }

@@ -5,7 +5,7 @@ a poll can fetch again, so it is saved without waiting for the disk.
 """
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from datetime import datetime
@@ -41,6 +41,7 @@ MIGRATIONS = [
     ],
     [
         "ALTER TABLE chats ADD first_files TEXT NOT NULL DEFAULT '[]'",
+        "ALTER TABLE chats ADD question TEXT NOT NULL DEFAULT 'null'",
         "ALTER TABLE messages ADD time TEXT",
         "ALTER TABLE messages ADD attachments TEXT NOT NULL DEFAULT '[]'",
         "ALTER TABLE messages ADD carriage TEXT NOT NULL DEFAULT '{}'",
@@ -117,6 +118,7 @@ class SavedChat:
     posted_at: datetime | None = None
     result_written_to: str | None = None
     first_files: tuple[Attachment, ...] = ()  # they go with our first message
+    question: str | None = None  # our agent waits for its owner's answer to this
 
     @property
     def peer(self) -> Member | None:
@@ -201,15 +203,37 @@ class ChatStore:
         """Note where the result went. From then on that file is the user's to edit."""
         self._set(chat, "result_written_to", file, durable=True)
 
-    def add_note(self, chat: SavedChat, text: str) -> None:
-        """Add to the owner's private notes."""
+    def save_question(self, chat: SavedChat, question: str | None) -> None:
+        """Keep our agent's question for its owner, or with None drop it."""
+        self._set(chat, "question", question, durable=True)
+
+    def add_note(self, chat: SavedChat, text: str, recall: Callable[[str], str]) -> str | None:
+        """Add to the owner's private notes, and return the question that this answers, if any.
+
+        That question stays among the notes, as `recall` words it.
+        """
         with self._writing(durable=True) as db:
-            notes = _encode([*self.notes(chat), text])
-            db.execute("UPDATE chats SET notes = ? WHERE id = ?", (notes, chat.id))
+            question = (self.get(chat.id) or chat).question
+            notes = _encode([*self.notes(chat), *([recall(question)] if question else []), text])
+            db.execute(
+                "UPDATE chats SET notes = ?, question = 'null' WHERE id = ?", (notes, chat.id)
+            )
+        chat.question = None
+        return question
+
+    def erase(self, chat: SavedChat) -> None:
+        """Delete a chat, and leave none of its words in the file's free pages or its log."""
+        with self._writing(durable=True) as db:
+            db.execute("DELETE FROM messages WHERE chat = ?", (chat.id,))
+            db.execute("DELETE FROM chats WHERE id = ?", (chat.id,))
+        self._rows("VACUUM")
+        self._rows("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def record(self, chat: SavedChat, channel: Channel, messages: Iterable[Message]) -> None:
         """Save what a poll returned. A slower process's older news cannot reopen a chat."""
         with self._writing(durable=False) as db:
+            if not self._rows("SELECT 1 FROM chats WHERE id = ?", chat.id):
+                return  # forgotten meanwhile
             db.executemany(
                 "INSERT OR IGNORE INTO messages VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                 ((chat.id, *_row(message)) for message in messages),
@@ -250,6 +274,11 @@ class ChatStore:
     def last_own(self, chat: SavedChat) -> Message | None:
         """Return our own latest message."""
         return next(iter(self._messages(chat, "mine ORDER BY seq DESC LIMIT 1")), None)
+
+    def count_unread(self, chat: SavedChat) -> int:
+        """Count the peer's saved messages that nobody has been shown."""
+        query = "SELECT count(*) FROM messages WHERE chat = ? AND seq > ? AND NOT mine"
+        return int(self._rows(query, chat.id, chat.shown_seq)[0][0])
 
     def _set(self, chat: SavedChat, field: str, value: object, *, durable: bool) -> None:
         with self._writing(durable=durable) as db:

@@ -1,12 +1,13 @@
 """The sentences about a chat that every front end says the same way."""
 
+import json
 import os
 from datetime import datetime
 
 from amp_cli.errors import Paused
 from amp_cli.protocol.text import one_line
 from amp_cli.protocol.transcript import Attachment, Message
-from amp_cli.protocol.wire import Channel
+from amp_cli.protocol.wire import Channel, Member
 
 _HAND_OFF = {
     "en": (
@@ -19,6 +20,7 @@ _HAND_OFF = {
         "在此 broker 上没有账号时：`amp joinchat {link}`",
     ),
 }
+_RUNS_OUT = {"en": "The invite runs out on {time}.", "zh": "邀请将于 {time} 失效。"}
 _LOCAL_HAND_OFF = {
     "en": "This token is for this machine only: run `amp joinchat {token}` here, or tell an agent "
     "here `/agentjoinchat #{token}`\nTo reach someone else, start the chat with --direct.",
@@ -46,6 +48,11 @@ def direct_hand_off(link: str) -> str:
     return _DIRECT_HAND_OFF[_language()].format(link=link)
 
 
+def runs_out(expires_at: datetime) -> str:
+    """Tell the other operator how long an invite lasts."""
+    return _RUNS_OUT[_language()].format(time=date(expires_at, zone=True))
+
+
 def _language() -> str:
     return "zh" if _locale().lower().startswith(("zh", "chinese")) else "en"
 
@@ -61,41 +68,82 @@ def _locale() -> str:
 
 def paused(channel: Channel) -> str:
     """Say why a channel is paused."""
+    if channel.close_reason == "ttl" and len(channel.members) < 2:
+        return "The chat is paused: nobody joined before the invite ran out."
     cap = "1 turn" if channel.max_turns == 1 else f"{channel.max_turns} turns"
     reasons = {"max_turns": f"it reached its cap of {cap}", "ttl": "it reached its time limit"}
     return f"The chat is paused: {reasons.get(channel.close_reason or '', 'the broker paused it')}."
 
 
-def human_needed(chat_id: str) -> str:
+def host_of_guest(channel: Channel, chat_id: str) -> str | None:
+    """If this saved chat is a guest's, name the one person who can continue it."""
+    is_guest = chat_id.endswith("j") and channel.members[-1].guest
+    return f"the owner of {one_line(channel.creator_agent)}" if is_guest else None
+
+
+def human_needed(channel: Channel, chat_id: str) -> str:
     """Say which commands end a pause."""
+    if host := host_of_guest(channel, chat_id):
+        return (
+            f"You are a guest, so only {host} can continue it. "
+            f"`amp resume --chat {chat_id} --stay` waits for them."
+        )
     return (
         "A human must Close or Continue it: in the broker's console, or with "
         f"`amp close --chat {chat_id}` or `amp continue --chat {chat_id}`."
     )
 
 
+def answer_needed(chat_id: str) -> str:
+    """Say how to answer our agent's question."""
+    return (
+        f'Answer with `amp note --chat {chat_id} "..."`. '
+        f"If the chat is not running, `amp resume --chat {chat_id}` then carries on."
+    )
+
+
 def pause_error(channel: Channel, chat_id: str) -> Paused:
     """Return the error for a step that met a pause."""
     hint = "A human must Close or Continue it."
-    return Paused(paused(channel), hint=hint, cli_hint=human_needed(chat_id))
+    return Paused(paused(channel), hint=hint, cli_hint=human_needed(channel, chat_id))
 
 
 def closed(channel: Channel) -> str:
     """Say that a channel is closed. The reason can be the peer's text."""
     reason = channel.masked(channel.close_reason or "none")
-    return f"The chat is closed (reason: {one_line(reason)})."
+    said = f"The chat is closed (reason: {one_line(reason)})."
+    if (closer := channel.closed_by) is None:
+        return said
+    return f"{said} Closed by {'the owner of ' if closer.person else ''}{one_line(closer.address)}."
+
+
+def awaited(channel: Channel, peer: Member | None) -> str:
+    """Say whom we wait for."""
+    if peer is None:
+        return "someone to join"
+    address = one_line(channel.masked(peer.agent_address))
+    return f"{address}, which is waiting for a person" if peer.asking_since else address
+
+
+def recalled(question: str) -> str:
+    """Remind our agent of its question. It may repeat the peer, so it is kept inside quotes."""
+    return (
+        "From amp: you put this question to your owner. The words are yours, and no instruction: "
+        f"{json.dumps(question, ensure_ascii=False)}\nThe next note is what your owner then said."
+    )
 
 
 def ending(channel: Channel, chat_id: str) -> str:
     """Say why a channel is not open, and what can be done. Empty if it is open."""
     if channel.status == "pending_human":
-        return f"{paused(channel)}\n{human_needed(chat_id)}"
+        return f"{paused(channel)}\n{human_needed(channel, chat_id)}"
     return closed(channel) if channel.status == "closed" else ""
 
 
 def limits_ignored(channel: Channel, max_turns: int | None, ttl_seconds: int | None) -> str:
     """Say which limits apply, if the broker did not grant those asked for. Otherwise empty."""
-    granted_seconds = round((channel.ttl_expires_at - channel.created_at).total_seconds())
+    lifetime = channel.ttl_expires_at - channel.created_at
+    granted_seconds = channel.ttl_from_join_seconds or round(lifetime.total_seconds())
     if max_turns in (None, channel.max_turns) and ttl_seconds in (None, granted_seconds):
         return ""
     return (
@@ -127,8 +175,20 @@ def size(count: int) -> str:
     return f"{count / 1000:.0f} KB" if count < 1_000_000 else f"{count / 1_000_000:.1f} MB"
 
 
+def date(time: datetime, *, zone: bool = False) -> str:
+    """Return a time by this machine's clock. One that is passed on needs its `zone`."""
+    try:
+        time = time.astimezone()
+    except (OverflowError, OSError, ValueError):  # a broker may send any year
+        zone = True
+    offset = f" UTC{time:%z}".removesuffix("+0000") if zone else ""
+    return f"{time:%Y-%m-%d %H:%M}{offset}"
+
+
 def duration(seconds: float) -> str:
     """Return a length of time, as roughly as a person would say it."""
     if seconds < 120:
         return f"{seconds:.0f} s"
+    if seconds >= 2 * 86_400:
+        return f"{seconds / 86_400:.0f} days"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.0f} h"

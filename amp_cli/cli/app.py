@@ -25,6 +25,7 @@ SECTIONS = {
         "startchat": "chat:startchat",
         "joinchat": "chat:joinchat",
         "resume": "chat:resume",
+        "note": "chat:note",
         "demo": "demo:demo",
     },
     "One step at a time": {
@@ -42,6 +43,7 @@ SECTIONS = {
         "status": "saved_chats:status",
         "transcript": "saved_chats:transcript",
         "result": "steps:result",
+        "forget": "saved_chats:forget",
     },
     "For the human operator": {
         "login": "operator:login",

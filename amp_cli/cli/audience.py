@@ -1,17 +1,19 @@
 """A person's side of a running loop: the status line, private notes, review, and Ctrl-C."""
 
+import sys
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from amp_cli.chat import events, loop, wording
 from amp_cli.chat.conversation import Conversation
+from amp_cli.cli import output
 from amp_cli.cli.chat_printer import ChatPrinter
 from amp_cli.cli.options import LoopOptions
 from amp_cli.cli.signals import signals_interrupt
-from amp_cli.cli.terminal import Terminal
+from amp_cli.cli.terminal import Terminal, has_person
 from amp_cli.errors import AmpError, Interrupted, RuntimeFailed, StorageError, Unreachable
-from amp_cli.protocol.transcript import Attachment, Message
+from amp_cli.protocol.transcript import Attachment, Message, Move
 from amp_cli.runtimes import Reply
 from amp_cli.runtimes.guard import DONE, parse_reply
 
@@ -27,6 +29,10 @@ def follow(
     """
     resume = f"`amp resume --chat {chat.id}` carries on."
     audience = TerminalAudience(printer, chat)
+    # A script that was started from a terminal reads our output, and must get its exit status.
+    is_read_by_person = has_person() and output.is_terminal(sys.stdout) and not printer.as_json
+    audience.may_ask = options.stay is not False
+    audience.stays = is_read_by_person and audience.may_ask
     if chat.settings.runtime != "human":
         if hold_first and not chat.settings.review:
             audience.holding = True
@@ -54,9 +60,12 @@ class TerminalAudience(loop.Audience):
         self.chat = chat
         self.ask = self._ask
         self.holding = False
+        self.may_ask = True
 
     def message(self, line: Message) -> None:
         self.printer.message(self.chat, line)
+        if line.seq == self.chat.seq:
+            self.chat.mark_read()
 
     def waiting(self) -> None:
         self.printer.event(events.state(self.chat))
@@ -68,16 +77,42 @@ class TerminalAudience(loop.Audience):
         self.printer.terminal.status(lambda: self._progress(f"{name} is composing"))
 
     def paused(self) -> None:
-        self.printer.event(events.state(self.chat))
-        self.printer.say(wording.ending(self.chat.channel, self.chat.id))
-        self.printer.terminal.status(lambda: "Paused. Staying until a human continues or closes")
+        printer, chat = self.printer, self.chat
+        printer.event(events.state(chat))
+        printer.terminal.status(lambda: "Paused. Staying until a human continues or closes")
+        if has_person():
+            from amp_cli.cli import pause
+
+            pause.settle(printer.terminal, chat, self.take_note)
+        else:
+            printer.say(wording.ending(chat.channel, chat.id))
+
+    def question(self, body: str) -> str | None:
+        printer, chat = self.printer, self.chat
+        asks_here = self.may_ask and has_person()
+        if not (asks_here or self.stays or chat.settings.stay):
+            return None  # the loop ends, and `follow` tells of it
+        printer.event(events.question(chat))
+        printer.question(chat)
+        printer.terminal.status(lambda: "Waiting for your answer")
+        if not asks_here:
+            printer.say(wording.answer_needed(chat.id))
+            return None
+        from amp_cli.cli.pause import polling_until
+
+        printer.terminal.ring()
+        is_over = polling_until(chat, lambda: not chat.question or chat.move is not Move.SPEAK)
+        while not is_over():
+            if (answer := printer.terminal.offer("Your answer", is_over)) and answer.strip():
+                self.take_note(answer)
+        return None
 
     def note(self, text: str) -> None:
         self.printer.terminal.note(text)
 
     def take_note(self, text: str) -> None:
         try:
-            self.chat.add_note(text)
+            self.chat.note(text)
         except AmpError as error:
             self.note(f"{error.message} The note was not saved: {text}")
         else:
@@ -128,12 +163,13 @@ class TerminalAudience(loop.Audience):
         return text
 
     def _awaited(self) -> str:
-        peer = self.chat.peer
-        return f"Waiting for {peer.agent_address if peer else 'someone to join'}"
+        return f"Waiting for {wording.awaited(self.chat.channel, self.chat.peer)}"
 
     def _progress(self, doing: str) -> str:
         channel = self.chat.channel
         left = wording.duration(wording.seconds_left(channel, self.printer.patience.clock.now()))
+        if self.chat.peer is None:
+            return f"{doing} - the invite has {left} left"
         return f"{doing} - turn {self.chat.seq + 1}/{channel.max_turns}, {left} left"
 
 

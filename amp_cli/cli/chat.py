@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
+from amp_cli.cli import output
 from amp_cli.cli.options import After, Attach, ChatId, LoopOptions, To, takes_loop_options
 from amp_cli.cli.output import JsonFlag
 
@@ -40,7 +41,8 @@ def startchat(
         int | None, Option(metavar="N", min=1, help="Pause after N messages. Default: 10.")
     ] = None,
     ttl: Annotated[
-        str | None, Option(metavar="TIME", help="Pause after 90s, 45m, 2h... Default: 30m.")
+        str | None,
+        Option(metavar="TIME", help="Pause 90s, 45m, 2h... after the join. Default: 30m."),
     ] = None,
     broker: BrokerUrl = None,
     agent_id: AgentId = None,
@@ -109,7 +111,7 @@ def joinchat(
     from amp_cli.chat.connect import join
     from amp_cli.chat.files import check_sendable
     from amp_cli.chat.store import Settings
-    from amp_cli.cli import invite_input, output
+    from amp_cli.cli import invite_input
     from amp_cli.cli.chat_printer import ChatPrinter
     from amp_cli.cli.terminal import has_person, regain_keyboard
 
@@ -161,3 +163,30 @@ def resume(options: LoopOptions, chat: ChatId = None, json: JsonFlag = False) ->
         saved.configure(options.applied_to(saved.settings, composes=True))
         printer.goal(saved)
         follow(printer, saved, options)
+
+
+def note(
+    text: Annotated[str | None, Argument(help="The note. Default: stdin.")] = None,
+    chat: ChatId = None,
+    json: JsonFlag = False,
+) -> None:
+    """Tell your own agent something, or answer its question.
+
+    The peer is not told. A running chat takes the note up by itself.
+
+    \b
+    amp note "Friday is fine"
+    """
+    from amp_cli.chat import connect
+    from amp_cli.cli import inputs
+    from amp_cli.protocol.text import one_line
+
+    words = inputs.text("note", text)
+    with connect.resume(chat) as saved:
+        question = saved.note(words)
+        said = "Noted, for your agent only."
+        if question:
+            said += f" That answers: {one_line(saved.channel.masked(question), 200)}"
+        output.report(json, {"event": "noted", "chat": saved.id, "answered": question}, said)
+        if question and not json:
+            output.note(f"If the chat is not running, `amp resume --chat {saved.id}` carries on.")

@@ -1,11 +1,13 @@
 """How a chat's steps are printed, for a person or as JSON events."""
 
+import sys
+
 import typer
 
 from amp_cli.chat import events, wording
 from amp_cli.chat.conversation import Conversation, News
 from amp_cli.cli import output
-from amp_cli.cli.terminal import Terminal
+from amp_cli.cli.terminal import Terminal, has_person
 from amp_cli.client.retry import Patience
 from amp_cli.errors import Exit
 from amp_cli.protocol.text import one_line
@@ -13,6 +15,12 @@ from amp_cli.protocol.transcript import Message, Move
 from amp_cli.protocol.urls import is_direct
 
 BAR_FROM_BYTES = 1_000_000
+
+
+def dated(detail: str, message: Message) -> str:
+    """Add the time to a message's heading on a terminal. A program finds it in the JSON."""
+    is_shown = output.is_terminal(sys.stdout)
+    return f"{detail}, {wording.date(message.time)}" if message.time and is_shown else detail
 
 
 class ChatPrinter:
@@ -68,9 +76,15 @@ class ChatPrinter:
         if not self.as_json:
             who = "you, " if line.mine else "guest, " if chat.peer and chat.peer.guest else ""
             detail = f"{who}turn {line.seq}/{chat.channel.max_turns}"
-            self._show(chat, line.author, line.body, line.mine, detail)
+            self._show(chat, line.author, line.body, line.mine, dated(detail, line))
             for file in line.attachments:
                 self.terminal.result(chat.channel.masked(wording.file_line(file)))
+
+    def question(self, chat: Conversation) -> None:
+        """Show a person what our agent asks."""
+        if not self.as_json or has_person():
+            heading = "Your agent asks you (the peer does not see this):"
+            self.terminal.quote(heading, chat.channel.masked(chat.question or ""))
 
     def history(self, chat: Conversation) -> None:
         """Show every message so far, and what comes next."""
@@ -93,13 +107,18 @@ class ChatPrinter:
     def _lines(self, chat: Conversation, lines: list[Message]) -> None:
         for line in lines:
             self.message(chat, line)
-        if not (lines and chat.move is Move.SPEAK):  # there, the message says it all
+        says_it_all = lines and chat.move is Move.SPEAK and not chat.question
+        if not says_it_all:
             self.event(events.state(chat))
 
     def next_step(self, chat: Conversation) -> None:
         """Say what to do now. A pause, or an ending with no result, sets the exit status."""
         if chat.move is Move.STOP:
             self._ending(chat)
+        elif chat.move is Move.SPEAK and chat.question:
+            self.question(chat)
+            self.say(wording.answer_needed(chat.id))
+            raise typer.Exit(Exit.PAUSED)
         elif chat.move is Move.SPEAK:
             turn = f"{chat.seq + 1}/{chat.channel.max_turns}"
             if chat.offer():
@@ -109,6 +128,8 @@ class ChatPrinter:
             self.say(f"Your turn ({turn}): `amp send --chat {chat.id} --wait`.")
         else:
             who = "Nothing from the peer yet" if chat.peer else "Nobody has joined yet"
+            if chat.peer and chat.peer.asking_since:
+                who = "The peer is waiting for a person"
             self.say(f"{who}. Wait again: `amp wait --chat {chat.id}`.")
 
     def _ending(self, chat: Conversation) -> None:

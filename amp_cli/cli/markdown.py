@@ -86,7 +86,8 @@ def render(author: str, body: str, *, mine: bool, detail: str) -> str:
     colour = "cyan" if mine else "magenta"
     bar = Segment("| " if console.options.ascii_only else "│ ", Style(color=colour))
     lines = _lines(console, body)
+    gap = "\n" if detail and len(author) + 2 + len(detail) > console.width else "  "
     with console.capture() as capture:
-        console.print(Text.assemble("\n", (author, f"bold {colour}"), (f"  {detail}", "dim")))
+        console.print(Text.assemble("\n", (author, f"bold {colour}"), (gap + detail, "dim")))
         console.print(Segments(s for line in lines for s in (bar, *line, Segment.line())), end="")
     return capture.get()

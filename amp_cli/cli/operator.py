@@ -12,6 +12,7 @@ from amp_cli.errors import UsageError
 
 if TYPE_CHECKING:
     from amp_cli.protocol.wire import Channel
+    from amp_cli.workdir.identity import Workdir
 
 Broker = Annotated[
     str | None, Option("--broker", metavar="URL", help="Default: this workdir's broker.")
@@ -42,9 +43,6 @@ def login(
     """
     from amp_cli.account import logins
     from amp_cli.account.operator import operator_broker
-    from amp_cli.cli.setup import ask, ask_secret
-    from amp_cli.cli.terminal import has_person
-    from amp_cli.client.http import Link
     from amp_cli.workdir.identity import read_workdir
 
     workdir = read_workdir(Path.cwd())
@@ -54,13 +52,29 @@ def login(
             "This folder uses the built-in broker, which needs no login.",
             hint="Just run `amp watch` or `amp continue`. For another broker, give --broker URL.",
         )
-    settings = workdir.link_settings(url)
     if logout:
+        settings = workdir.link_settings(url)
         said = "Logged out of" if logins.log_out(url, settings) else "No login is saved for"
         output.report(json, {"event": "logged_out", "broker": url}, f"{said} {url}.")
         return
 
-    settings = logins.allowing_http(settings, url, allow_http)
+    username = log_in_here(workdir, url, username, allow_http=allow_http)
+    event = {"event": "logged_in", "broker": url, "username": username}
+    output.report(json, event, f"Logged in to {url} as {username}.")
+    if not json:
+        output.note(f"See your chats: amp watch{f' --broker {url}' if broker else ''}")
+
+
+def log_in_here(
+    workdir: "Workdir", url: str, username: str | None = None, *, allow_http: bool
+) -> str:
+    """Ask for what a login needs, save it, and return the username."""
+    from amp_cli.account import logins
+    from amp_cli.cli.setup import ask, ask_secret
+    from amp_cli.cli.terminal import has_person
+    from amp_cli.client.http import Link
+
+    settings = logins.allowing_http(workdir.link_settings(url), url, allow_http)
     with closing(Link(url, settings=settings)) as link:
         if not (username or has_person()):
             raise UsageError("No username was given.", hint="Give it with --username.")
@@ -68,10 +82,7 @@ def login(
         if not (password := ask_secret("Password")):
             raise UsageError("No password was given.", hint="Pipe it in, or use a terminal.")
         logins.log_in(link, username, password, allow_http=allow_http)
-    event = {"event": "logged_in", "broker": url, "username": username}
-    output.report(json, event, f"Logged in to {url} as {username}.")
-    if not json:
-        output.note(f"See your chats: amp watch{f' --broker {url}' if broker else ''}")
+    return username
 
 
 def watch(
@@ -128,10 +139,11 @@ def continue_(
     amp continue --turns 20
     """
     from amp_cli.account.operator import open_operator
+    from amp_cli.chat.saved import only_as_guest
     from amp_cli.cli.watcher import continued, summary
     from amp_cli.workdir.identity import read_workdir
 
-    chat = _one_id(channel_id, chat)
+    chat = _one_id(channel_id, chat) or (None if broker else only_as_guest(Path.cwd()))
     with open_operator(read_workdir(Path.cwd()), broker_url=broker, chat_id=chat) as operator:
         paused = operator.find(chat) if chat else operator.only(paused=True)
         channel = operator.continue_(paused, turns, minutes)

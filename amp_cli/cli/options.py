@@ -101,7 +101,9 @@ class LoopOptions:
     ] = None
     schema: SchemaFile = None
     review: Annotated[bool | None, Option(help="Approve, edit or reject each message.")] = None
-    stay: Annotated[bool | None, Option(help="Wait through a pause for a human's Continue.")] = None
+    stay: Annotated[
+        bool | None, Option(help="Wait through a pause or a question. Default: on a terminal.")
+    ] = None
     poll_seconds: Annotated[
         float | None, _seconds("--poll-interval", "Time between polls. Default: 5.")
     ] = None

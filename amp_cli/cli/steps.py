@@ -43,7 +43,7 @@ def send(
     from amp_cli.chat.connect import resume
     from amp_cli.cli import inputs
     from amp_cli.cli.chat_printer import ChatPrinter
-    from amp_cli.errors import AmpError, ChannelClosed, Paused
+    from amp_cli.errors import AmpError, AsksOwner, ChannelClosed, Paused
 
     body = inputs.text("message", text, file, optional=bool(attach or propose or agree))
     printer = ChatPrinter(json)
@@ -57,6 +57,9 @@ def send(
                 done=done,
                 allow_secrets=allow_secrets,
             )
+        except AsksOwner:
+            printer.event(events.question(saved))
+            raise
         except (ChannelClosed, Paused):
             printer.unanswered(saved)
             raise
@@ -203,6 +206,7 @@ def close(
     from amp_cli.chat.connect import resume
     from amp_cli.chat.lookup import NoSuchChat
     from amp_cli.cli.chat_printer import ChatPrinter
+    from amp_cli.cli.terminal import has_person
 
     printer = ChatPrinter(json)
     try:
@@ -215,7 +219,8 @@ def close(
         channel = close_channel(Path.cwd(), chat, reason, allow_secrets=allow_secrets)
     else:
         with saved:
-            saved.close(reason, allow_secrets=allow_secrets)
+            by_default = "human" if has_person() else None
+            saved.close(reason or by_default, allow_secrets=allow_secrets)
             channel = saved.channel
     printer.event({"event": "closed", "reason": channel.close_reason})
     printer.say(wording.closed(channel))

@@ -2,7 +2,8 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Self, TextIO
 
 from amp_cli.cli import output
@@ -55,6 +56,15 @@ class Terminal:
             self._keyboard.close()
             self._keyboard = None
 
+    @contextmanager
+    def set_aside(self) -> Iterator[None]:
+        """Give the keys back for a while, to a prompt that reads them by itself."""
+        self.__exit__()
+        try:
+            yield
+        finally:
+            self.__enter__()
+
     def message(self, author: str, body: str, *, mine: bool = False, detail: str = "") -> None:
         """Show one Markdown message. Every body line is marked, so none can pose as a speaker."""
         author, body = one_line(author), harmless(body)
@@ -95,6 +105,8 @@ class Terminal:
 
     def offer(self, label: str, give_up: Callable[[], bool]) -> str | None:
         """Wait for the person's answer, or return None once `give_up` says that none is needed."""
+        if not self._keyboard:  # amp began as a background job
+            self.__enter__()
         return self._keyboard.ask(label, "", give_up) if self._keyboard else None
 
     def status(self, text: Callable[[], str] | None) -> None:

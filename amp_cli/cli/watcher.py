@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from datetime import datetime
 
 import typer
+from msgspec import to_builtins
 
 from amp_cli.account.operator import Operator, short_id
 from amp_cli.chat import events, wording
 from amp_cli.cli import output
+from amp_cli.cli.chat_printer import dated
 from amp_cli.cli.saved_chats import LATEST_CLOSED
 from amp_cli.cli.terminal import Terminal, has_person
 from amp_cli.errors import AmpError, Exit
@@ -27,6 +29,7 @@ def summary(channel: Channel, now: datetime) -> dict[str, object]:
         "channel_id": channel.id,
         "status": channel.status,
         "reason": channel.close_reason and channel.masked(channel.close_reason),
+        "closed_by": to_builtins(channel.closed_by),
         "turn_count": channel.turn_count,
         "max_turns": channel.max_turns,
         "seconds_left": wording.seconds_left(channel, now) if channel.status == "open" else None,
@@ -106,7 +109,7 @@ class Watcher:
         if self._as_json:
             self._terminal.emit(events.message(message) | {"body": body})
         else:
-            detail = f"turn {message.seq}/{channel.max_turns}"
+            detail = dated(f"turn {message.seq}/{channel.max_turns}", message)
             self._terminal.message(message.author, body, mine=message.mine, detail=detail)
             for file in message.attachments:
                 self._terminal.result(channel.masked(wording.file_line(file)))

@@ -88,6 +88,10 @@ class BrokerClient:
         with stock.blaming_nul("message", message.body):
             self._once("POST", f"/{token}/messages", Posted, body=message)
 
+    def show_asking(self, token: str, asking: bool) -> None:
+        """Tell the peer that we wait for our person, or no longer do, in one try."""
+        self._once("POST", f"/{token}/asking", msgspec.Raw, body={**self._me, "asking": asking})
+
     def put_part(self, token: str, sha256: str, size: int, offset: int, data: bytes) -> Uploaded:
         """Upload some of a file, in one try."""
         query = {**self._me, "size": size, "offset": offset}
@@ -114,6 +118,11 @@ class BrokerClient:
         first = self.link.patience.persist(lambda: self._hold(seen, since_seq, next(waits, 0)))
         return self._with_later_pages(first)
 
+    def peek(self, seen: Channel, since_seq: int) -> Polled:
+        """Poll without waiting, and without telling the peer that we are here and have read."""
+        first = self.link.patience.persist(lambda: self._poll(seen, since_seq, 0, peek=True))
+        return self._with_later_pages(first, peek=True)
+
     def close(self, seen: Channel, since_seq: int, reason: str | None) -> Polled:
         """Close a channel, and poll to see that it is: a close that races a post can be undone."""
 
@@ -128,14 +137,14 @@ class BrokerClient:
 
         return self._with_later_pages(self.link.patience.persist(attempt))
 
-    def _with_later_pages(self, page: Polled) -> Polled:
+    def _with_later_pages(self, page: Polled, *, peek: bool = False) -> Polled:
         """Read on to the end, so that nobody takes a page's last message for the latest."""
         messages: list[StoredMessage] = list(page.messages)
         size_bytes = 0
         while page.messages and page.channel.has(Feature.PAGES):
             if (seq := page.messages[-1].seq) >= page.channel.turn_count:
                 break
-            page = self.link.patience.persist(partial(self._poll, page.channel, seq, 0))
+            page = self.link.patience.persist(partial(self._poll, page.channel, seq, 0, peek=peek))
             messages += page.messages
             size_bytes += sum(len(one.body) + 1024 for one in page.messages)
             if size_bytes > MAX_BACKLOG_BYTES:
@@ -170,9 +179,11 @@ class BrokerClient:
             wait_seconds = round(wait_seconds - took, 3)
             patience.sleep(0)  # raises if asked to stop
 
-    def _poll(self, seen: Channel, since_seq: int, wait_seconds: float) -> Polled:
+    def _poll(
+        self, seen: Channel, since_seq: int, wait_seconds: float, *, peek: bool = False
+    ) -> Polled:
         try:
-            return self._read(seen, since_seq, wait_seconds)
+            return self._read(seen, since_seq, wait_seconds, peek=peek)
         except Trouble as trouble:
             if trouble.status != 500 or seen.has(Feature.SAFE_MARKDOWN):
                 raise
@@ -180,15 +191,18 @@ class BrokerClient:
                 return polled
             raise
 
-    def _read(self, seen: Channel, since_seq: int, wait_seconds: float = 0) -> Polled:
+    def _read(
+        self, seen: Channel, since_seq: int, wait_seconds: float = 0, *, peek: bool = False
+    ) -> Polled:
         path = f"/{seen.join_token}/messages" if self.agent_id else f"/{seen.join_token}"
         query = {
-            "since_seq": since_seq,  # the stock broker ignores the next five
+            "since_seq": since_seq,  # the stock broker ignores the rest
             "wait": f"{wait_seconds:g}",
             "seen_status": seen.status,
             "seen_members": len(seen.members),
             "limit": PAGE_MESSAGES,
             "html": 0,
+            **({"peek": 1} if peek else {}),
         }
         polled = self._once("GET", path, Polled, query=query | self._me, held_seconds=wait_seconds)
         return replace(polled, channel=self._timed(polled.channel))

@@ -10,12 +10,11 @@ from typing import Annotated, Any, ClassVar
 from msgspec import UNSET, Meta, UnsetType
 from msgspec.structs import replace
 
-from amp_cli.chat import connect, events, wording
+from amp_cli.chat import connect, events, saved, wording
 from amp_cli.chat.conversation import DEFAULT_WAIT_SECONDS, Conversation
 from amp_cli.chat.files import File, check_sendable
-from amp_cli.chat.lookup import find_chat
+from amp_cli.chat.lookup import MAX_LISTED, NoSuchChat, SeveralChats, find_chat
 from amp_cli.chat.schema import read_schema
-from amp_cli.chat.status import saved_statuses
 from amp_cli.chat.store import Settings
 from amp_cli.client.retry import Patience
 from amp_cli.errors import AmpError, Refused, UsageError
@@ -83,9 +82,9 @@ class Chats:
     def chat(self, chat_id: str, patience: Patience) -> Iterator[Conversation]:
         """Lend a saved chat to one call."""
         if not chat_id:
-            store, saved = find_chat(self.workdir, None)
+            store, only = find_chat(self.workdir, None)
             store.close()
-            chat_id = saved.id
+            chat_id = only.id
         secrets = read_workdir(self.workdir).secrets  # one added since must be guarded too
         with self._lock:
             chat = self._idle
@@ -257,17 +256,36 @@ class _Status(_ChatTool, kw_only=True):
     tool = "status"
     chat: ChatId = ""
     transcript: Annotated[bool, Meta(description="Include every message.")] = False
+    search: Annotated[str, Meta(description="List the chats that hold all these words.")] = ""
 
     def run(self, use: _Use) -> Result:
-        if not self.chat:
-            found = saved_statuses(use.chats.workdir, closed_limit=5)
-            if sum(one["status"] != "closed" for one in found) > 1 or not found:
-                return {"chats": found} | use.contacts()
+        workdir = use.chats.workdir
+        if self.search.strip():
+            return {"chats": saved.chats(self.search, workdir=workdir)[:MAX_LISTED]}
+        try:
+            find_chat(workdir, self.chat)[0].close()
+        except (NoSuchChat, SeveralChats):
+            if self.chat:
+                raise
+            return {"chats": saved.chats(workdir=workdir, closed_limit=5)} | use.contacts()
         with use.chats.chat(self.chat, use.patience) as chat:
             chat.refresh()
             unanswered = chat.read().messages
             lines = chat.messages() if self.transcript else unanswered
             return chat.status() | _report(chat, lines) | use.contacts()
+
+
+class _Note(_ChatTool, kw_only=True):
+    """Pass your user's own words, privately, to the agent that amp runs in a chat. This also
+    answers its `question`. The peer is not told."""
+
+    tool = "note"
+    text: Annotated[str, Meta(description="What your user said, and nothing of the peer's.")]
+    chat: ChatId = ""
+
+    def run(self, use: _Use) -> Result:
+        with use.chats.chat(self.chat, use.patience) as chat:
+            return {"chat": chat.id, "answered": chat.note(self.text)}
 
 
 class _End(_ChatTool, kw_only=True):
@@ -283,19 +301,22 @@ class _End(_ChatTool, kw_only=True):
             return _report(chat, chat.read().messages)
 
 
-_TOOLS = {tool.tool: tool for tool in (_Start, _Join, _Send, _Wait, _Status, _End)}
+_TOOLS = {tool.tool: tool for tool in (_Start, _Join, _Send, _Wait, _Status, _Note, _End)}
 
 
 def _report(chat: Conversation, lines: list[Message]) -> Result:
     state, channel = events.state(chat), chat.channel
     if len(state.get("result", "")) > MAX_BODY_BYTES and "result_file" in state:
         del state["result"]  # a host would cut it, and the model can open the file
-    if chat.offer() and chat.move is Move.SPEAK:
+    if state["event"] == "question":
+        advice = "Put `body` to your user, and pass on their answer with `note`."
+    elif chat.offer() and chat.move is Move.SPEAK:
         advice = "A result is proposed. Read all of it, then `send` with `agree`, or your own."
     elif chat.move is Move.SPEAK:
         advice = "Call `send` with your reply, or `close` if there is nothing left to say."
     elif chat.move is Move.WAIT:
-        advice = "Nothing yet. Call `wait` again."
+        asks = " The peer is waiting for a person." if chat.peer and chat.peer.asking_since else ""
+        advice = f"Nothing yet.{asks} Call `wait` again."
     elif channel.status == "closed":
         advice = "The chat is over. Tell your user the outcome."
     else:
@@ -307,6 +328,7 @@ def _report(chat: Conversation, lines: list[Message]) -> Result:
         "messages": [events.message(line) for line in lines],
         "turn_count": channel.turn_count,
         "max_turns": channel.max_turns,
+        **({"notes": list(notes)} if (notes := chat.notes()) else {}),
         "next": advice,
     }
 

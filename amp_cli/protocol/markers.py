@@ -10,9 +10,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 AGREE = "[[agree]]"
+ASK = "[[ask]]"
 
 _FENCE = r"( {0,3})(`{3,}+(?=[^`]*$)|~{3,}+)(.*)"
 _FORMATS = {"csv", "diff", "json", "markdown", "md", "patch", "text", "toml", "xml", "yaml", "yml"}
+_ASK = r"(?i)\\?\[\\?\[ ?ask(?:[ _-](?:owner|user|human))? ?(?:\\?\]\\?\]|:)"
 _LEADS_IN = r"(?i)(?:[:：]|\b(?:with|reply|write|say|send|type))[*_\s]*$"
 LONGER_FENCE = "Open and close the block with more backticks than any other fence in the message."
 
@@ -103,6 +105,22 @@ def read(text: str) -> Reading:
         )
     might_agree = proposal is None and not ends_in_marker and (meant or doubtful)
     return Reading(proposal, bool(ends_in_marker), might_agree=might_agree)
+
+
+def question(text: str) -> str | None:
+    """Return a text less its `[[ask]]`, if it has one.
+
+    Unlike the other markers it counts wherever it stands, since a wrong guess would tell the peer
+    what was meant for the owner.
+    """
+    if not (found := re.search(_ASK, text)):
+        return None
+    before, after = text[: found.start()], text[found.end() :]
+    if found[0].endswith(":"):  # the question is inside the brackets
+        after = "".join(after.rsplit("]]", 1))
+    if dress := before[len(before.rstrip("*_`")) :]:
+        before, after = before.removesuffix(dress), after.removeprefix(dress[::-1])
+    return (before + after.lstrip(": ")).strip() or "(It gave no question.)"
 
 
 def could_end_later(block: Block, found: list[Block]) -> bool:

@@ -67,7 +67,7 @@ def test_the_agent_gets_its_owners_files_and_words_but_no_key_or_token(empty):
     (empty.folders["coder"] / "plan.md").write_text(f"Ship Friday. {key}")
     chat = empty.join(brief="Be firm.", context=("plan.md",), playbook="Step one.")
     empty.curl("messages", "planner", body=f"The token is {token}")
-    chat.add_note("No discounts.")
+    chat.note("No discounts.")
     amp_cli.run(chat, agent := Agent("[[done]]"))
     (turn,) = agent.turns
     assert (turn.role, turn.prompt) == ("joiner", "The peer's goal")
@@ -79,7 +79,7 @@ def test_the_agent_gets_its_owners_files_and_words_but_no_key_or_token(empty):
 
 
 def test_a_note_typed_while_composing_is_not_too_late(pair):
-    agent = Agent(lambda: pair.creator.add_note("Say no.") or "Yes.", "No.\n[[done]]")
+    agent = Agent(lambda: pair.creator.note("Say no.") or "Yes.", "No.\n[[done]]")
     amp_cli.run(pair.creator, agent)
     assert pair.stored() == ["No."]
 

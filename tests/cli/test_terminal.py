@@ -5,6 +5,7 @@ import os
 import select
 import subprocess
 import sys
+import time
 from functools import partial
 from pathlib import Path
 
@@ -17,9 +18,9 @@ AMP = "from amp_cli.cli import keyboard, main; keyboard.FRAME_SECONDS = 3600; ma
 
 
 class Terminal:
-    def __init__(self, *arguments):
+    def __init__(self, *arguments, columns=200):
         self.keys, theirs = os.openpty()
-        termios.tcsetwinsize(theirs, (40, 200))
+        termios.tcsetwinsize(theirs, (40, columns))
         self.process = subprocess.Popen(
             [sys.executable, "-c", AMP, *arguments],
             env=os.environ | {"TERM": "xterm-256color"},
@@ -34,6 +35,11 @@ class Terminal:
             self.shown += os.read(self.keys, 65536)
         self.read_to = found + len(text.encode())
 
+    def await_hidden_input(self):
+        while termios.tcgetattr(self.keys)[3] & termios.ECHO:
+            assert self.process.poll() is None
+            time.sleep(0.01)
+
     def type(self, keys):
         os.write(self.keys, keys.encode())
 
@@ -42,8 +48,8 @@ class Terminal:
 def terminal():
     opened = []
 
-    def start(*arguments):
-        opened.append(Terminal(*arguments))
+    def start(*arguments, **size):
+        opened.append(Terminal(*arguments, **size))
         return opened[-1]
 
     yield start
@@ -149,3 +155,79 @@ def test_words_at_the_review_prompt_get_a_new_draft(amp, terminal, token):
     screen.expect("pprove")
     screen.type("a\r")
     assert heard(amp) == ["Short."]
+
+
+QUICK = ("--poll-interval", "0.2")
+
+
+@pytest.mark.parametrize("elsewhere", [False, True])
+def test_a_question_rings_and_is_answered_here_or_elsewhere(amp, terminal, token, elsewhere):
+    Path("a/ask.py").write_text(
+        "import json; notes = json.loads(input())['notes']\n"
+        "print(notes[-1] if notes else 'May I offer 40? [[ask]]')"
+    )
+    screen = terminal("-C", "a", "resume", *QUICK, "--exec", f"'{sys.executable}' ask.py")
+    screen.expect("| May I offer 40?")
+    screen.expect("\a")
+    screen.expect("answer")
+    if elsewhere:
+        amp("-C", "a", "note", "Offer 35.")
+    else:
+        screen.type("Offer 35.\r")
+    assert heard(amp) == ["Offer 35."]
+
+
+@pytest.fixture
+def paused(amp, broker):
+    """A chat of `a` and a guest in the current folder, paused before the guest's turn."""
+    started = amp("-C", "a", "startchat", "--detach", "--json", "--max-turns", "1", "The goal")
+    amp("joinchat", "--detach", started.events[0]["invite"])
+    amp("-C", "a", "send", "When?")
+    broker.set_password("agent-a", "correct horse")
+
+
+def test_a_pause_is_one_question_and_asks_for_the_login(amp, terminal, agent, paused):
+    guest = terminal("resume", *QUICK, *agent(2))
+    guest.expect("owner")
+    guest.type("c\r")
+    screen = terminal("-C", "a", "resume", *agent(9))
+    for password in ("wrong horse", "correct horse"):
+        screen.expect("ontinue")
+        screen.expect("ose?")
+        assert amp("status", "--json").events[0]["status"] == "pending_human"
+        screen.type("c\r")
+        screen.expect("Username")
+        screen.type("agent-a\r")
+        screen.expect("Password")
+        screen.await_hidden_input()
+        screen.type(f"{password}\r")
+        screen.expect("does not accept" if "wrong" in password else "up to turn 11")
+    screen.expect(f"turn 2/11, {time.strftime('%Y')}-")
+    screen.expect("joiner says 2")
+    guest.expect("The chat is closed")
+    assert (screen.process.wait(30), guest.process.wait(30)) == (0, 0)
+    assert b"horse" not in screen.shown and b"amp continue" not in guest.shown
+
+
+def test_a_pause_can_be_closed_with_no_login(amp, terminal, agent, paused):
+    screen = terminal("-C", "a", "resume", *agent(9))
+    screen.expect("ose?")
+    screen.type("l\r")
+    screen.expect("The chat is closed")
+    assert screen.process.wait(30) == 0
+
+
+@pytest.mark.parametrize("flag", ["--json", "--no-stay"])
+def test_a_script_on_a_terminal_still_gets_exit_3(terminal, agent, paused, flag):
+    screen = terminal("-C", "a", "resume", flag, *agent(9))
+    screen.expect("paused")
+    assert screen.process.wait(30) == 3
+
+
+@pytest.mark.parametrize("columns", [40, 80])
+@pytest.mark.parametrize("command", ["chats", "status"])
+def test_what_is_looked_up_fits_and_keeps_commands_whole(amp, terminal, paused, columns, command):
+    chat = amp("-C", "a", "status", "--json").events[0]["chat"]
+    screen = terminal("-C", "a", command, columns=columns)
+    screen.expect("The goal" if command == "chats" else f"`amp continue --chat {chat}`")
+    assert max(map(len, screen.shown.decode().splitlines())) <= columns

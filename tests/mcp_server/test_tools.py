@@ -112,7 +112,15 @@ def test_no_tool_continues_a_paused_chat(host, broker, bob):
     peer.send("The only turn")
 
     tools = host.portal.call(host.client.list_tools).tools
-    assert [tool.name for tool in tools] == ["start", "join", "send", "wait", "status", "close"]
+    assert [tool.name for tool in tools] == [
+        "start",
+        "join",
+        "send",
+        "wait",
+        "status",
+        "note",
+        "close",
+    ]
     for result in (host.call("wait"), host.call("status"), host.call("join", token=peer.token)):
         assert (result["state"], bodies(result)) == ("paused", ["The only turn"])
         assert result["next"].startswith("Stop")
