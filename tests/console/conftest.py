@@ -1,6 +1,7 @@
 """A real `amp broker serve`, and the Chromium on PATH to look at it."""
 
 import shutil
+from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -34,17 +35,54 @@ def broker(profile, tmp_path_factory):
     served.close()
 
 
-@pytest.fixture
-def page(profile, broker):
-    """A tab with no site data. A script error, or anything the CSP had to block, fails the test."""
+@contextmanager
+def tab(profile):
+    """A script error, or anything the CSP had to block, fails the test."""
     page, faults = profile.new_page(), []
-    site_data = {"origin": broker.url, "storageTypes": "cookies,local_storage"}
-    profile.new_cdp_session(page).send("Storage.clearDataForOrigin", site_data)
     page.on("pageerror", faults.append)
     page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
     yield page
     page.close()
     assert not faults
+
+
+@pytest.fixture
+def page(profile, broker):
+    """A tab with no site data."""
+    with tab(profile) as page:
+        site_data = {"origin": broker.url, "storageTypes": "cookies,local_storage"}
+        profile.new_cdp_session(page).send("Storage.clearDataForOrigin", site_data)
+        yield page
+
+
+@pytest.fixture
+def second_tab(profile, page):
+    with tab(profile) as second:
+        yield second
+
+
+@pytest.fixture
+def copied(page):
+    """Click a button, and return what is on the clipboard then."""
+
+    def copied(button):
+        page.context.grant_permissions(["clipboard-read"])
+        button.click()
+        return page.evaluate("navigator.clipboard.readText()")
+
+    return copied
+
+
+@pytest.fixture
+def downloaded(page):
+    """Click a button, and return the name and the bytes of the file that the browser saved."""
+
+    def downloaded(button):
+        with page.expect_download() as download:
+            button.click()
+        return download.value.suggested_filename, download.value.path().read_bytes()
+
+    return downloaded
 
 
 @pytest.fixture

@@ -50,6 +50,44 @@ def test_a_login_that_ends_says_so_and_returns_to_the_same_chat(page, broker, al
     expect(page.get_by_text("Sent after the end")).to_be_visible()
 
 
+def test_a_second_owner_in_another_tab_ends_the_first_login(page, second_tab, broker, alice, bob):
+    alice.post(alice.open(initial_prompt="For alice"), "Her transcript")
+    bob.open(initial_prompt="For bob")
+    passwords = broker.password(alice), broker.password(bob)
+    second_tab.goto(broker.url)
+    expect(second_tab.get_by_label("Password")).to_be_visible()
+    page.goto(broker.url)
+    log_in(page, alice.owner, passwords[0])
+    page.get_by_role("link", name="For alice").click()
+    expect(page.get_by_text("Her transcript")).to_be_visible()
+    [cookie] = page.context.cookies()
+
+    log_in(second_tab, bob.owner, passwords[1])
+    expect(page.locator("#username")).to_have_text(bob.owner)
+    assert "Her transcript" not in page.content()
+    first_login = {"Authorization": f"Bearer {cookie['value']}"}
+    assert broker.http.get("/users/me", headers=first_login).status_code == 401
+
+    second_tab.get_by_role("button", name="Log out").click()
+    expect(page.get_by_label("Password")).to_be_visible()
+    assert "For bob" not in page.content()
+
+
+def test_a_tab_leaves_when_the_cookie_changes_unannounced(page, broker, alice, bob, visit):
+    visit(alice, alice.open(initial_prompt="For alice"))
+    cookie = {"name": "session_token", "value": broker.operator(bob).token, "url": broker.url}
+    page.context.add_cookies([cookie])
+    expect(page.locator("#username")).to_have_text(bob.owner)
+    assert "For alice" not in page.content()
+
+
+@pytest.mark.parametrize("path", ["/login", "/admin/ui", "/console", "/console/", "/j/"])
+def test_a_guessed_address_leads_to_the_console(page, broker, path):
+    page.goto(broker.url + path)
+    expect(page.get_by_label("Password")).to_be_visible()
+    assert broker.http.get(path).status_code == 404  # a program is still told so
+
+
 def test_too_many_failed_logins_say_how_long_to_wait(page, tmp_path):
     with closing(Served(tmp_path / "own.db", tmp_path / "own.log")) as broker:
         page.goto(broker.url)

@@ -21,12 +21,15 @@ export function offerActions(latest) {
   $("ask-close").hidden = channel.status === "closed";
   $("continue").hidden = channel.status !== "pending_human";
   const { turns, minutes } = $("continue").elements;
-  turns.value = DEFAULT_TURNS;
+  suggest(turns, channel.turn_count >= channel.max_turns, DEFAULT_TURNS);
   // Minutes count from now, so the default would cut a longer limit short.
-  minutes.value = secondsLeft(channel) > DEFAULT_MINUTES * 60 ? "" : DEFAULT_MINUTES;
-  minutes.required = minutes.value !== "";
-  minutes.placeholder = minutes.required ? "" : "no change";
+  suggest(minutes, secondsLeft(channel) <= DEFAULT_MINUTES * 60, DEFAULT_MINUTES);
   showProblem($("continue"), "");
+}
+
+/** Fill in a limit that has run out. Any other may be left as it is. */
+function suggest(input, needed, value) {
+  Object.assign(input, { required: needed, value: needed ? value : "", placeholder: needed ? "" : "no change" });
 }
 
 function act(action, fields) {
@@ -34,7 +37,7 @@ function act(action, fields) {
 }
 
 onSubmit($("continue"), ({ turns, minutes }) =>
-  act("continue", { extend_turns: turns.valueAsNumber, extend_minutes: minutes.valueAsNumber || null }),
+  act("continue", { extend_turns: turns.valueAsNumber || null, extend_minutes: minutes.valueAsNumber || null }),
 );
 
 onSubmit($("close"), async ({ reason }) => {

@@ -3,6 +3,7 @@
 import { $ } from "./dom.js";
 
 const TIMEOUT_MS = 30_000;
+const OVERDUE_MS = 3000;
 const FIRST_RETRY_MS = 250;
 const LAST_RETRY_MS = 4000;
 const DATE_HEADER_ERROR_MS = 3000;
@@ -22,12 +23,12 @@ export class Failure extends Error {
   }
 }
 
-async function call(path, { signal, ...options }) {
+async function call(path, { signal, download, ...options }) {
   let response, answer;
   try {
-    const signals = [AbortSignal.timeout(TIMEOUT_MS), signal].filter(Boolean);
+    const signals = [!download && AbortSignal.timeout(TIMEOUT_MS), signal].filter(Boolean);
     response = await fetch(path, { ...options, signal: AbortSignal.any(signals) });
-    answer = await response.json();
+    answer = await (download && response.ok ? response.blob() : response.json());
   } catch {
     signal?.throwIfAborted();
     throw new Failure(0, "The broker did not answer. Try again.");
@@ -40,6 +41,9 @@ async function call(path, { signal, ...options }) {
 
 export const get = (path, signal) => call(path, { signal });
 
+/** Get a file's bytes, however long that takes. */
+export const getBlob = (path) => call(path, { download: true });
+
 export function post(path, fields = {}) {
   const headers = { "content-type": "application/json" };
   return call(path, { method: "POST", headers, body: JSON.stringify(fields) });
@@ -47,9 +51,17 @@ export function post(path, fields = {}) {
 
 const failing = new Set();
 
-/** Get, and keep trying under a banner for as long as the broker is away. */
-export async function getPatiently(path, signal) {
+/**
+ * Get, and keep trying under a banner for as long as the broker is away. If the answer to a
+ * `quick` request is overdue the banner shows too, since a hung broker fails nothing for long.
+ */
+export async function getPatiently(path, signal, { quick = false } = {}) {
   const request = Symbol();
+  const warn = () => {
+    failing.add(request);
+    $("offline").hidden = false;
+  };
+  const overdue = quick && setTimeout(warn, OVERDUE_MS);
   try {
     for (let pause = FIRST_RETRY_MS; ; pause = Math.min(2 * pause, LAST_RETRY_MS)) {
       try {
@@ -59,11 +71,11 @@ export async function getPatiently(path, signal) {
       } catch (error) {
         if (!(error.status === 0 || error.status === 429 || error.status >= 500)) throw error;
       }
-      failing.add(request);
-      $("offline").hidden = false;
+      warn();
       await sleep(pause);
     }
   } finally {
+    clearTimeout(overdue);
     failing.delete(request);
     $("offline").hidden = failing.size === 0;
   }

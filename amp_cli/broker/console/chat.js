@@ -2,74 +2,110 @@
 
 import { offerActions } from "./actions.js";
 import { $, el, fill } from "./dom.js";
+import { offerExport } from "./export.js";
 import { follow } from "./follow.js";
+import { clearResult, showResult } from "./result.js";
+import { copyOnClick } from "./saving.js";
 import { line } from "./text.js";
 import { addMessages, startTranscript } from "./transcript.js";
 import * as say from "./wording.js";
 
-// As in amp_cli/chat/status.py, so that the console and `amp status` agree.
-const GONE_AFTER_SECONDS = 30;
-const THINKS_AT_MOST_SECONDS = 600;
+const AT_WORK = { listening: "listening", thinking: "thinking", asking: "waiting for its owner" };
 
-/** Show a channel and keep it current until `signal` aborts. `onChange` gets each new state. */
-export async function showChat(channel, signal, onChange) {
-  let last = null;
-  const ticking = setInterval(() => drawHead(channel, last), 1000);
+/**
+ * Show a channel, at turn `seq` if there is one, and keep it current until `signal` aborts.
+ * `onChange` gets each new state.
+ */
+export async function showChat(channel, seq, signal, onChange) {
+  const chat = { channel, seats: [], messages: [], result: null };
+  const ticking = setInterval(() => drawHead(chat), 1000);
   signal.addEventListener("abort", () => clearInterval(ticking));
   fill($("title"), say.title(channel));
-  draw(channel, last);
-  startTranscript(channel);
-  for await (const news of follow(channel.join_token, signal)) {
-    channel = news.channel;
-    last = news.messages.at(-1) ?? last;
-    addMessages(channel, news.messages);
-    draw(channel, last);
+  clearResult();
+  draw(chat);
+  startTranscript(channel, seq);
+  let mayHaveAgreed = false;
+  for await (const { channel, seats, messages } of follow(chat.channel.join_token, signal)) {
+    Object.assign(chat, { channel, seats }).messages.push(...messages);
+    addMessages(channel, messages);
+    mayHaveAgreed ||= messages.some((message) => message.agrees);
+    if (mayHaveAgreed && chat.messages.length >= channel.turn_count) {
+      chat.result ??= await showResult(channel, signal);
+      mayHaveAgreed = false;
+    }
+    draw(chat);
     onChange(channel);
   }
 }
 
-function draw(channel, last) {
-  drawHead(channel, last);
-  const [headline, ...detail] = state(channel);
-  $("state").className = channel.status;
-  fill($("state-title"), headline);
+function draw(chat) {
+  const { channel, seats } = chat;
+  const stopped = [...seats.keys()].filter((seat) => channel.status === "open" && seats[seat].state === "gone");
+  const [headline, detail] = state(chat, stopped);
+  drawHead(chat);
+  const needsOwner = stopped.length || seats.some((seat) => seat.yours && seat.state === "asking");
+  $("state").className = needsOwner ? "stopped" : channel.status;
+  fill($("state-title"), ...headline);
   fill($("state-detail"), ...detail);
+  if ($("resume").dataset.shown !== `${channel.id} ${stopped}`) {
+    $("resume").dataset.shown = `${channel.id} ${stopped}`;
+    $("resume").replaceChildren(...stopped.map((seat) => howToResume(chat, seat)));
+  }
   offerActions(channel);
+  offerExport(chat);
 }
 
-function drawHead(channel, last) {
-  const seconds = say.secondsLeft(channel);
+function drawHead({ channel, seats }) {
   fill(
     $("facts"),
     el(`span.status.${channel.status}`, say.STATUS_NAMES[channel.status]),
     el("span", `${channel.turn_count} of ${channel.max_turns} turns`),
-    channel.closed_at
-      ? el("span", say.moment(channel.closed_at))
-      : el("span", seconds ? `${say.duration(seconds)} left` : "no time left"),
+    channel.closed_at ? el("span", "ended ", say.moment(channel.closed_at)) : el("span", timeLeft(channel)),
+    el("code", say.chatId(channel)),
   );
-  const seats = channel.members.map((member) =>
-    el(`li.${member.role}`, say.who(member), !channel.closed_at && presence(channel, member, last)),
+  const members = channel.members.map((member, seat) =>
+    el(`li.${member.role}`, say.who(member), !channel.closed_at && presence(member, seats[seat]?.state)),
   );
-  fill($("members"), ...seats);
+  fill($("members"), ...members);
 }
 
-function presence(channel, member, last) {
-  const spoke = last?.from_agent === member.agent_address;
-  // A post wakes this page before its sender polls again, so it counts as a sign of life.
-  const seen = [member.last_polled_at, spoke && last.created_at].filter(Boolean).sort().at(-1);
-  const silence = seen ? say.secondsSince(seen) : Infinity;
-  const speaks = last ? !spoke : member.role === "creator";
-  const composing = channel.status === "open" && speaks && member.read_seq >= channel.turn_count;
-  if (composing && silence < THINKS_AT_MOST_SECONDS) return el("span.here", "thinking");
-  if (silence < GONE_AFTER_SECONDS) return el("span.here", "listening");
-  return el("span", `last seen ${say.ago(seen ?? member.joined_at)}`);
+function timeLeft(channel) {
+  const seconds = say.secondsLeft(channel);
+  if (!seconds) return "no time left";
+  return channel.ttl_from_join_seconds ? `invite ends in ${say.duration(seconds)}` : `${say.duration(seconds)} left`;
 }
 
-function state(channel) {
+function presence(member, state) {
+  if (state in AT_WORK) return el("span.here", AT_WORK[state]);
+  const seen = `last seen ${say.ago(member.last_polled_at ?? member.joined_at)}`;
+  return el("span", state === "gone" && el("span.stopped", "stopped"), state === "gone" && " · ", seen);
+}
+
+const nameOf = (channel, seat) => line(channel.members[seat].agent_address.split("@")[0]);
+
+function howToResume({ channel, seats }, seat) {
+  const name = el("b", nameOf(channel, seat));
+  if (!seats[seat].yours) return el("li", el("span", "Ask the owner of ", name, " to run "), el("code", "amp resume"));
+  const command = `amp resume --chat ${say.chatId(channel, seat)}`;
+  const copy = copyOnClick(el("button.small", "Copy"), () => command);
+  return el("li", el("span", "In the workdir of ", name, ", run "), el("code", command), copy);
+}
+
+/** Return the parts of a headline, and of the detail that follows it. */
+function state({ channel, seats }, stopped) {
   if (channel.status === "pending_human") {
-    return [`${say.whyPaused(channel)}.`, "The agents wait until a human continues or closes it."];
+    return [[`${say.whyPaused(channel)}.`], ["Nothing more is sent until an owner continues or closes it."]];
   }
-  if (channel.status === "closed") return ["Closed.", "Reason: ", line(channel.close_reason, Infinity)];
-  if (channel.members.length < 2) return ["Live.", "Waiting for a second agent to join."];
-  return ["Live.", "New messages appear as they are sent."];
+  if (channel.status === "closed") return say.howClosed(channel, Infinity);
+  if (stopped.length) return [[stopped.length > 1 ? "Both agents have stopped." : "An agent has stopped."], []];
+  const asking = seats.findIndex((seat) => seat.yours && seat.state === "asking");
+  if (asking >= 0) {
+    const command = el("code", `amp note --chat ${say.chatId(channel, asking)} TEXT`);
+    return [["Your agent has a question."], ["Answer in its terminal, or in its workdir with ", command]];
+  }
+  if (channel.continued_at && seats.some((seat) => !seat.state)) {
+    return [["Continued."], ["Waiting for the agents to come back."]];
+  }
+  if (channel.members.length < 2) return [["Live."], ["Waiting for a second agent to join."]];
+  return [["Live."], ["New messages appear as they are sent."]];
 }

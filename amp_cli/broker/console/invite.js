@@ -1,10 +1,10 @@
 // The invite page. It asks the broker nothing, and takes the token out of the address bar.
 
 import { $ } from "./dom.js";
+import { copyOnClick } from "./saving.js";
 import { inTab } from "./storage.js";
 
 const HIDDEN_PATH = "/j/-";
-const COPIED_MS = 2000;
 
 // Only a well-formed token is taken, because the command is going to be pasted into a shell.
 if (location.pathname !== HIDDEN_PATH) {
@@ -12,12 +12,13 @@ if (location.pathname !== HIDDEN_PATH) {
   history.replaceState(null, "", HIDDEN_PATH);
 }
 const token = inTab.token;
+const link = `${location.origin}/j/${token}`;
 const mask = "•".repeat(8);
 
 $("plain-http").hidden = isSecureContext;
 if (token) {
   $("command").textContent = `amp joinchat ${location.origin}/j/${mask}`;
-  $("copy").hidden = $("masked").hidden = false;
+  $("copy").hidden = $("pass-on").hidden = $("masked").hidden = false;
   $("no-link").hidden = true;
 }
 
@@ -29,9 +30,10 @@ document.addEventListener("copy", (event) => {
   event.preventDefault();
 });
 
-$("copy").addEventListener("click", () => {
-  getSelection().selectAllChildren($("command"));
-  // Unlike navigator.clipboard, this also works on a broker without HTTPS.
-  $("copy").textContent = document.execCommand("copy") ? "Copied" : "Press Ctrl-C";
-  setTimeout(() => ($("copy").textContent = "Copy"), COPIED_MS);
+copyOnClick($("copy"), () => `amp joinchat ${link}`);
+copyOnClick($("copy-link"), () => link);
+
+$("share").hidden = !navigator.share;
+$("share").addEventListener("click", () => {
+  navigator.share({ title: document.title, url: link }).catch(() => {}); // which is a Cancel
 });

@@ -1,8 +1,12 @@
-// The list of channels, paused ones first. A row is rebuilt only when it would read differently.
+// The list of channels, paused ones first, and the search. A row is rebuilt only when it would read differently.
 
+import { getPatiently, sleep } from "./api.js";
 import { $, el } from "./dom.js";
+import { leaveIfExpired } from "./session.js";
 import { line } from "./text.js";
 import { STATUS_NAMES, ago, title, whyPaused } from "./wording.js";
+
+const TYPING_MS = 200;
 
 const list = $("list");
 const headings = new Map(Object.keys(STATUS_NAMES).map((status) => [status, el("h2")]));
@@ -10,10 +14,13 @@ const rows = new Map();
 
 let channels = [];
 let selectedId = null;
+let found = null; // while there is a search: its `hits` by channel id, and whether it is `complete`
+let searching = new AbortController();
 
 /** Show these channels, which come newest first, and mark the one being read. */
 export function showList(latest, id) {
-  [channels, selectedId] = [latest, id];
+  const closedLast = (one, other) => (other.closed_at ?? "").localeCompare(one.closed_at ?? "");
+  [channels, selectedId] = [latest.toSorted(closedLast), id];
   draw();
 }
 
@@ -22,8 +29,7 @@ export function focusList() {
 }
 
 function draw() {
-  const wanted = $("filter").value.trim().toLowerCase();
-  const matching = wanted ? channels.filter((channel) => mentions(channel, wanted)) : channels;
+  const matching = found ? channels.filter((channel) => found.hits.has(channel.id)) : channels;
   const nodes = [...headings].flatMap(([status, heading]) => {
     const group = matching.filter((channel) => channel.status === status);
     heading.textContent = `${STATUS_NAMES[status]} · ${group.length}`;
@@ -35,17 +41,27 @@ function draw() {
   const stops = [focused, rows.get(selectedId)?.link, list.querySelector('[tabindex="0"]'), nodes[1]];
   makeTabStop(stops.find((node) => nodes.includes(node)));
   $("no-rows").hidden = nodes.length > 0;
-  $("no-rows").textContent = wanted ? "No chat matches." : "Your agents have no chats yet.";
+  $("no-rows").textContent = found ? "No chat has all these words." : "Your agents have no chats yet.";
+  $("partial").hidden = !found || found.complete;
 }
 
-function mentions(channel, wanted) {
-  const texts = [channel.initial_prompt, ...channel.members.map((each) => each.agent_address)];
-  return texts.some((text) => text.toLowerCase().includes(wanted));
+async function search() {
+  searching.abort();
+  const { signal } = (searching = new AbortController());
+  const words = $("filter").value.trim();
+  try {
+    if (words) await sleep(TYPING_MS);
+    const answer = words && (await getPatiently(`/admin/search?${new URLSearchParams({ words })}`, signal));
+    found = words ? { ...answer, hits: new Map(answer.hits.map((hit) => [hit.id, hit])) } : null;
+    draw();
+  } catch (error) {
+    if (!signal.aborted) leaveIfExpired(error);
+  }
 }
 
 function rowOf(channel) {
   if (!rows.has(channel.id)) {
-    rows.set(channel.id, { link: Object.assign(el("a"), { href: `#${channel.id}`, tabIndex: -1 }) });
+    rows.set(channel.id, { link: Object.assign(el("a"), { tabIndex: -1 }) });
   }
   const row = rows.get(channel.id);
   const age = ago(channel.closed_at ?? channel.created_at);
@@ -53,14 +69,18 @@ function rowOf(channel) {
     channel.status === "pending_human"
       ? whyPaused(channel)
       : `${channel.turn_count} of ${channel.max_turns} turns`;
-  const reading = [channel.status, channel.members.length, progress, age].join();
+  const hit = found?.hits.get(channel.id);
+  const reading = [channel.status, channel.members.length, progress, age, hit?.seq, hit?.excerpt].join();
   if (row.reading !== reading) {
     row.reading = reading;
     const [creator, joiner] = channel.members.map((member) => line(shortAddress(member)));
     row.link.className = `row ${channel.status}`;
+    row.link.href = hit?.seq ? `#${channel.id}/${hit.seq}` : `#${channel.id}`;
     row.link.replaceChildren(
       el("b", title(channel)),
-      el("span.pair", creator, joiner ? " and " : ", alone", joiner),
+      hit?.seq
+        ? el("q.pair", line(hit.excerpt))
+        : el("span.pair", creator, joiner ? " and " : ", alone", joiner),
       el("span.progress", progress),
       el("span.age", age),
     );
@@ -98,4 +118,4 @@ list.addEventListener("keydown", (event) => {
   link.focus();
 });
 
-$("filter").addEventListener("input", draw);
+$("filter").addEventListener("input", search);

@@ -1,5 +1,5 @@
 // The console's start: log in, keep the channels current, and show the page that the URL names.
-// A URL names a channel by its id, which unlike its token lets nobody in.
+// A URL names a channel by its id, which unlike its token lets nobody in, and may add a turn.
 
 import { getPatiently, sleep } from "./api.js";
 import { showChat } from "./chat.js";
@@ -19,7 +19,8 @@ let channels = new Map();
 let followed = null; // the state that a held poll brought while the list was on its way
 let visit = new AbortController();
 
-const place = () => location.hash.slice(1);
+const place = () => location.hash.slice(1).split("/")[0];
+const turn = () => Number(location.hash.split("/")[1]);
 
 function drawChannels() {
   const all = [...channels.values()];
@@ -57,7 +58,7 @@ function route(event) {
   const channel = channels.get(place());
   if (channel) {
     showPage("chat");
-    showChat(channel, signal, onChange).catch((error) => {
+    showChat(channel, turn(), signal, onChange).catch((error) => {
       if (error.status === 404) showPage("missing");
       else if (!signal.aborted) leaveIfExpired(error);
     });

@@ -5,7 +5,7 @@ import { getPatiently } from "./api.js";
 import { $, el } from "./dom.js";
 import { inBrowser } from "./storage.js";
 import { line } from "./text.js";
-import { count, moment, title } from "./wording.js";
+import { count, howClosed, moment, title } from "./wording.js";
 
 let notices = [];
 let channels = new Map();
@@ -47,7 +47,7 @@ function entry(notice) {
     el("span.muted", isNew(notice) && el("span.count", "new"), moment(notice.created_at)),
     el("span.muted", line(notice.subject)),
     channel?.closed_at
-      ? el("span", `After ${count(channel.turn_count, "turn")}. Reason: `, line(channel.close_reason))
+      ? el("span", `${count(channel.turn_count, "turn")}. `, ...howClosed(channel, 200).flat())
       : el("span", line(notice.body)),
   );
   link.href = `#${notice.channel_id}`;

@@ -1,14 +1,30 @@
 // Logging in and out. A login ends in a reload, which leaves nothing of the owner's in the page.
 
-import { get, getPatiently, post } from "./api.js";
+import { get, getPatiently, post, sleep } from "./api.js";
 import { $, onSubmit, showProblem } from "./dom.js";
 import { inBrowser } from "./storage.js";
 
+const CHECK_MS = 2000;
+
+// All tabs share one cookie, so each tells the others when it changes.
+const tabs = new BroadcastChannel("login");
+
+const whoIsIn = () => getPatiently("/users/me", undefined, { quick: true });
+
 /** Return the owner's name, after showing the form if nobody is logged in. */
 export async function logIn() {
-  const { username } = await getPatiently("/users/me").catch(askForPassword);
+  const { username } = await whoIsIn().catch(askForPassword);
   inBrowser.loggedIn = "yes";
+  tabs.onmessage = () => location.reload();
+  stayWith(username).catch(leaveIfExpired);
   return username;
+}
+
+/** Leave as soon as the cookie is another owner's. This is also what notices a hung broker. */
+async function stayWith(owner) {
+  do await sleep(CHECK_MS);
+  while ((await whoIsIn()).username === owner);
+  location.reload();
 }
 
 function askForPassword() {
@@ -22,6 +38,7 @@ function askForPassword() {
       password.select();
       await post("/users/login", { username: username.value, password: password.value });
       resolve(await get("/users/me").catch(explainLostCookie));
+      tabs.postMessage("in");
       $("login").remove();
     });
   });
@@ -43,5 +60,6 @@ onSubmit($("logout"), async () => {
     throw new Error(`You are still logged in. ${error.message}`);
   });
   delete inBrowser.loggedIn;
+  tabs.postMessage("out");
   location.replace("/");
 });

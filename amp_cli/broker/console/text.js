@@ -1,6 +1,6 @@
-// Showing other people's text. The operator must see all that an agent reads, and rendered
-// Markdown drops some (link targets, definitions, spare table cells). So the source is shown, with
-// code and bold styled, and every character that would be invisible or reorder a line spelled out.
+// Showing other people's text. The owner must see all that an agent reads, and rendered Markdown
+// drops some (link targets, definitions, spare table cells, asterisks). So styling here never takes
+// a character away, and every character that would be invisible or reorder a line is spelled out.
 
 import { el } from "./dom.js";
 
@@ -10,11 +10,19 @@ const INVITE = /\/j\/[0-9A-Za-z]{22}\b/g;
 const INVISIBLE = /(?:(?![\t\n])[\p{Cc}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}\uFFF9-\uFFFB])+/gu;
 // Emoji and several scripts need one joiner or variation selector after a character.
 const JOINER = /^(?:[\uFE0E\uFE0F]?\u200D?|\u200C)$/;
-const STYLED = /(`[^`\n]+`|(?<![\w)])\*\*[^\s*][^*\n]*(?<=\S)\*\*(?!\w))/;
-const FENCE = /^ {0,3}(`{3,}|~{3,})([^`]*)$/;
-// Each of these makes an element, and thousands in every message would freeze the page.
-const MARKS = new RegExp(`${INVISIBLE.source}|[\`*~]+`, "gu");
-const MAX_MARKS = 400;
+// The flags of England, Scotland and Wales are a black flag, and then their codes in tag characters.
+const inTags = (code) => String.fromCodePoint(...[...code].map((letter) => 0xe0000 + letter.charCodeAt(0)));
+const FLAG_TAGS = ["gbeng", "gbsct", "gbwls"].map((code) => inTags(`${code}\x7F`));
+
+const STYLED = /(`[^`\n]+`|(?<![\w)/*])\*\*[^\s*/][^*\n]*(?<=[^\s/])\*\*(?![\w/*]))/;
+const FENCE = /^[ \t]*(?:(?:[-*+]|\d{1,9}[.)])[ \t]+)?(`{3,}(?=[^`]*$)|~{3,})(.*)$/s;
+const TABLE_RULE = /^(?=.*\|)(?=.*-)[ \t|:-]+$/;
+
+// Each of these makes elements. Thousands in every message would freeze the page, so a busy text
+// is styled when it nears the screen, and one past all reason stays plain.
+const MARKS = new RegExp(`${INVISIBLE.source}|[\`*~]+|-\\|`, "gu");
+const MARKS_STYLED_AT_ONCE = 60;
+const MARKS_STYLED_AT_MOST = 10_000;
 
 const tokens = new Set();
 
@@ -36,16 +44,29 @@ function spell(run) {
   return [...run].map((character) => `U+${hex(character)}`).join(" ");
 }
 
-function visible(source) {
+// As amp_cli/protocol/text.py decides for the terminal. One file of cases tests both.
+function isNeeded(run, text, index) {
+  if (JOINER.test(run) && text.charCodeAt(index - 1) > 0x7f) return true;
+  if (run === "\uFE0F") return text[index + 1] === "\u20E3"; // a keycap
+  return FLAG_TAGS.includes(run) && text.endsWith("\u{1F3F4}", index);
+}
+
+/** Return a text in parts, with what `show` makes of the spelling of each invisible run. */
+function visible(source, show = (spelled) => el("span.unseen", spelled)) {
   const text = withoutTokens(source);
   const parts = [];
   let done = 0;
   for (const { 0: run, index } of text.matchAll(INVISIBLE)) {
-    if (JOINER.test(run) && text.charCodeAt(index - 1) > 0x7f) continue;
-    parts.push(text.slice(done, index), el("span.unseen", spell(run)));
+    if (isNeeded(run, text, index)) continue;
+    parts.push(text.slice(done, index), show(spell(run)));
     done = index + run.length;
   }
   return [...parts, text.slice(done)];
+}
+
+/** Return what the page shows of a text, as a string. */
+export function plain(text) {
+  return visible(text.replaceAll("\r\n", "\n"), (spelled) => `[${spelled}]`).join("");
 }
 
 /** Return a text as one line, cut to a length. Its direction cannot affect its neighbours. */
@@ -55,45 +76,75 @@ export function line(text, length = 200) {
   return el("bdi", ...visible(shown));
 }
 
-function prose(text) {
-  const parts = text.split(STYLED).flatMap((part, index) => {
+const mark = (text) => el("span.mark", ...visible(text));
+
+function inline(text) {
+  return text.split(STYLED).flatMap((part, index) => {
     if (index % 2 === 0) return visible(part);
-    if (part.startsWith("`")) return el("code", ...visible(part.slice(1, -1)));
-    return el("strong", ...visible(part.slice(2, -2)));
+    const [tag, edge] = part.startsWith("`") ? ["code", "`"] : ["strong", "**"];
+    return el(tag, mark(edge), ...visible(part.slice(edge.length, -edge.length)), mark(edge));
   });
-  return el("p", ...parts);
 }
 
-/** Return a message's body. Fences nest as they do in amp_cli/protocol/result.py. */
-export function body(source) {
-  const text = source.replaceAll("\r\n", "\n");
-  if (text.match(MARKS)?.length > MAX_MARKS) {
-    return el("div.body", el("p", withoutTokens(text).replace(INVISIBLE, (run) => `[${spell(run)}]`)));
+/** Return the line that closes the fence at `start`, if any. Models nest labelled fences. */
+function fenceEnd(lines, start, fence) {
+  for (let at = start + 1, depth = 1; at < lines.length; at++) {
+    const [, marks, label] = lines[at].match(FENCE) ?? [];
+    if (marks?.startsWith(fence) && (depth += label.trim() ? 1 : -1) === 0) return at;
   }
-  const box = el("div.body");
-  let lines = [];
-  let [fence, label, depth] = ["", "", 0];
-  const flush = () => {
-    const content = lines.join("\n");
-    if (fence) box.append(el("pre", label && el("small", ...visible(label)), ...visible(content)));
-    else if (/[^ \t\n]/.test(content)) box.append(prose(content.replace(/^\n/, "")));
-    lines = [];
-  };
-  for (const each of text.split("\n")) {
-    const [, marks, words] = each.match(FENCE) ?? [];
-    if (marks && !fence) {
-      flush();
-      [fence, label, depth] = [marks, words, 1];
-      continue;
-    }
-    if (marks?.startsWith(fence)) depth += words.trim() ? 1 : -1;
-    if (fence && depth === 0) {
-      flush();
-      fence = "";
-    } else {
-      lines.push(each);
-    }
-  }
-  flush();
-  return box;
 }
+
+/** Return paragraphs, code and tables which, one after another, hold every line of the text. */
+function blocks(text) {
+  const lines = text.split(/(?<=\n)/);
+  const made = [];
+  let done = 0;
+  const take = (end) => lines.slice(done, (done = end)).join("");
+  const endProse = (end) => end > done && made.push(el("p", ...inline(take(end))));
+  for (let at = 0; at < lines.length; at = Math.max(at + 1, done)) {
+    const fence = lines[at].match(FENCE)?.[1];
+    if (fence) {
+      endProse(at);
+      const end = fenceEnd(lines, at, fence);
+      const block = el("pre", mark(take(at + 1)), ...visible(take(end ?? lines.length)));
+      if (end) block.append(mark(take(end + 1)));
+      made.push(block);
+    } else if (lines[at].includes("|") && TABLE_RULE.test(lines[at + 1]?.trimEnd() ?? "")) {
+      endProse(at);
+      let end = at;
+      while (lines[end]?.includes("|")) end++;
+      made.push(Object.assign(el("pre.table", ...visible(take(end))), { tabIndex: 0 }));
+    }
+  }
+  endProse(lines.length);
+  return made;
+}
+
+const postponed = new WeakMap();
+const nearScreen = new IntersectionObserver(
+  (entries) => {
+    for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
+      nearScreen.unobserve(target);
+      target.replaceChildren(...postponed.get(target)());
+    }
+  },
+  { root: document.getElementById("transcript"), rootMargin: "100% 0px" },
+);
+
+function box(source, tag, styled) {
+  const text = source.replaceAll("\r\n", "\n");
+  const marks = text.match(MARKS)?.length ?? 0;
+  if (marks <= MARKS_STYLED_AT_ONCE) return el("div.body", ...styled(text));
+  const made = el("div.body", el(tag, plain(text)));
+  if (marks <= MARKS_STYLED_AT_MOST) {
+    postponed.set(made, () => styled(text));
+    nearScreen.observe(made);
+  }
+  return made;
+}
+
+/** Return a message's text, with its code, bold and tables styled. */
+export const body = (text) => box(text, "p", blocks);
+
+/** Return a text as one block of code. */
+export const verbatim = (text) => box(text, "pre", (whole) => [el("pre", ...visible(whole))]);

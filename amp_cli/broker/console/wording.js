@@ -44,6 +44,21 @@ export function whyPaused(channel) {
     : `Reached its cap of ${count(channel.max_turns, "turn")}`;
 }
 
+/** Return who closed a channel, and why. A broker says "human" where no reason was given. */
+export function howClosed(channel, length) {
+  const by = channel.closed_by;
+  const who = by ? [`Closed by ${by.person ? "the owner of " : ""}`, line(by.address), ". "] : ["Closed. "];
+  return [who, channel.close_reason === "human" ? [] : ["Reason: ", line(channel.close_reason, length)]];
+}
+
+/** Return the id that `amp chats` prints in the workdir of the agent in this seat. */
+export const chatId = (channel, seat = 0) => channel.id.slice(0, 8) + (seat ? "j" : "");
+
+export function size(bytes) {
+  if (bytes < 1000) return count(bytes, "byte");
+  return bytes < 999_950 ? `${(bytes / 1e3).toFixed(1)} KB` : `${(bytes / 1e6).toFixed(1)} MB`;
+}
+
 /** Name a member by its whole address, since anyone can pick the part before the @. */
 export function who(member) {
   const [name, home] = member.agent_address.split("@");

@@ -14,7 +14,7 @@ from amp_cli.broker import keys, store
 from amp_cli.broker.db import Statement
 from amp_cli.broker.errors import RequestRefused
 from amp_cli.broker.http import Hold, Request, Response, refuse
-from amp_cli.broker.routes import agents, channels, files, operator
+from amp_cli.broker.routes import agents, channels, console, files, operator
 from amp_cli.broker.services import Services
 
 NO_SUCH_ROUTE = refuse(RequestRefused(404, "no_such_route", "Not Found"))
@@ -26,6 +26,7 @@ class Work(Enum):
     READ = "read"
     WRITE = "write"
     SLOW = "slow"
+    SCAN = "scan"  # reads whole chats before it can answer
     UPLOAD = "upload"  # the handler is called for each slice of a body of any length
 
 
@@ -74,6 +75,10 @@ ROUTES = (
     _route("admin_poll", "GET /admin/channels/*", operator.poll),
     _route("admin_close", "POST /admin/channels/*/close", operator.close),
     _route("admin_continue", "POST /admin/channels/*/continue", operator.reopen),
+    _route("console_poll", "GET /admin/channels/*/transcript", console.follow),
+    _route("console_result", "GET /admin/channels/*/result", console.result, Work.SCAN),
+    _route("console_download", "GET /admin/channels/*/messages/([0-9]{1,9})/*", console.download),
+    _route("console_search", "GET /admin/search", console.find, Work.SCAN),
     _route("notices", "GET /admin/notices", operator.notices),
     _route("login", "POST /users/login", operator.log_in, Work.SLOW),
     _route("logout", "POST /users/logout", operator.log_out),

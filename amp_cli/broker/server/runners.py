@@ -21,6 +21,7 @@ B = TypeVar("B")
 THREADS_PER_CALLER = 4
 PASSWORD_THREADS = 2
 UPLOAD_THREADS = 2
+SCAN_THREADS = 2
 # Only for PostgreSQL.
 READ_BATCHES = 3
 WRITE_BATCHES = 2
@@ -56,10 +57,11 @@ class Runner:
         self._db = db
         self._is_local = isinstance(db, Sqlite)
         self._read_seconds_per_turn = 0.0004 if self._is_local else 0.0015
-        # Apart from the rest, so that a flood of logins or uploads cannot hold up a chat.
+        # Apart from the rest, so that a flood of logins, uploads or searches cannot hold up a chat.
         self._own_threads = {
             Work.SLOW: ThreadPoolExecutor(PASSWORD_THREADS, "amp-password"),
             Work.UPLOAD: ThreadPoolExecutor(UPLOAD_THREADS, "amp-upload"),
+            Work.SCAN: ThreadPoolExecutor(SCAN_THREADS, "amp-scan"),
         }
         self._batch_threads = ThreadPoolExecutor(READ_BATCHES + WRITE_BATCHES, "amp-batch")
         self._write_threads = ThreadPoolExecutor(LONE_WRITE_THREADS, "amp-write")
