@@ -1,13 +1,14 @@
 """Files, long messages and results that are files, as amp's own client sends them."""
 
 import hashlib
+import subprocess
 
 import pytest
 from playwright.sync_api import expect
 
 from amp_cli.protocol.envelope import Parcel, seal
 from amp_cli.protocol.transcript import Attachment, Carriage
-from tests.broker.support import ok
+from tests.broker.support import AMP, ok
 
 PAGE = b"<script>document.title = 'ran'</script>"
 
@@ -105,3 +106,24 @@ def test_a_result_that_is_a_file(page, alice, bob, visit, downloaded, has_read_i
     expect(result).to_have_count(int(has_read_it))
     if has_read_it:
         assert downloaded(result.get_by_role("button")) == ("orders.yaml", contract)
+
+
+@pytest.mark.parametrize(
+    "content", ["é ✓\n```sh\nmake\n```\n".encode(), b"\xff\r\n" * 20_000], ids=["block", "file"]
+)
+def test_the_result_is_what_amp_result_prints(
+    page, broker, alice, visit, downloaded, workdir, content
+):
+    def amp(*words):
+        return subprocess.run([*AMP, *words], check=True, capture_output=True, timeout=60).stdout
+
+    token = alice.open()
+    alice.post(token, "Your offer?")
+    (workdir / "offer").write_bytes(content)
+    amp("joinchat", f"{broker.url}/j/{token}", "--detach")
+    amp("send", "--propose", "offer")
+    send(alice, token, "[[agree]]", receipt=sha256(content))
+    alice.close(token)
+    visit(alice, token)
+    _, saved = downloaded(page.locator("#result").get_by_role("button", name="Download"))
+    assert saved == content == amp("result")
