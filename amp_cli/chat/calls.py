@@ -82,10 +82,14 @@ def calling(
         transport=transport,
         patience=patience,
     ) as chat:
+        fate = None
         try:
             yield chat
+        except AmpError as error:
+            fate = error.fate
+            raise
         finally:
-            in_doubt = chat.draft and chat.draft.tries != "none"
+            in_doubt = fate == "unknown" or (chat.draft and chat.draft.tries != "none")
             if chat.move is not Move.WAIT and not in_doubt:
                 with suppress(AmpError):  # the answer counts for more, and the broker tidies up
                     chat.close("answered" if chat.seq else "never began")

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING
 
 import httpx
@@ -14,15 +14,16 @@ from amp_cli.client.api import BrokerClient
 from amp_cli.client.errors import HttpRefusal
 from amp_cli.client.http import Link
 from amp_cli.client.retry import Patience
-from amp_cli.errors import BrokerError, ConfigError
+from amp_cli.errors import BrokerError, ConfigError, UsageError
 from amp_cli.home import data_folder
 from amp_cli.protocol.transcript import Role
-from amp_cli.protocol.urls import THIS_MACHINE, is_direct
+from amp_cli.protocol.urls import A2A_PREFIX, THIS_MACHINE, is_direct
 from amp_cli.protocol.wire import Channel, GuestSeat, NewChannel, NewGuest
 from amp_cli.secrets import KEY_PREFIX
 from amp_cli.workdir.identity import Identity, Workdir
 
 if TYPE_CHECKING:
+    from amp_cli.a2a.calling import CallingClient
     from amp_cli.broker.builtin import BuiltinBroker
 
 
@@ -99,6 +100,14 @@ def calling_seat(
     from amp_cli.workdir.contacts import find_link
 
     name, contact = find_link(workdir.path, workdir.settings, who)
+    if contact.is_a2a:
+        seat = builtin_seat(workdir, "creator")
+        seat = replace(seat, broker_url=contact.broker_url, contact=name or "")
+        client = _a2a_client(workdir, settings, seat, patience)
+        try:
+            return seat, client.open(replace(wanted, agent_id=seat.agent_id), name)
+        finally:
+            client.disconnect()
     new = NewCall(
         secret=contact.secret,
         api_key=KEY_PREFIX + os.urandom(32).hex(),
@@ -165,6 +174,8 @@ def client_for(
     patience: Patience | None,
 ) -> BrokerClient:
     """Return a client that speaks for a seat. `transport` stands in for the network."""
+    if seat.broker_url.startswith(A2A_PREFIX):
+        return _a2a_client(workdir, settings, seat, patience)
     key = key_for(workdir, settings, seat)
     if seat.kind == "builtin":
         broker = builtin_broker()
@@ -175,6 +186,28 @@ def client_for(
             transport = HostedTransport(broker)
     link = link_to(workdir, settings, seat.broker_url, key, transport, patience)
     return BrokerClient(link, seat.agent_id, is_guest=seat.kind == "guest")
+
+
+def _a2a_client(
+    workdir: Workdir, settings: Settings, seat: Seat, patience: Patience | None
+) -> "CallingClient":
+    from amp_cli.a2a.calling import AgentTerms, CallingClient
+    from amp_cli.workdir.contacts import find_link
+
+    url, token = seat.broker_url.removeprefix(A2A_PREFIX), ""
+    if seat.contact:
+        with suppress(UsageError):  # the chat can still be read once its contact is forgotten
+            contact = find_link(workdir.path, workdir.settings, seat.contact)[1]
+            token = contact.secret if contact.broker_url == seat.broker_url else ""
+    terms = AgentTerms(
+        url=url,
+        token=token,
+        settings=_link_settings(workdir, settings, url, None),
+        turn_seconds=settings.turn_seconds,
+        wants_result=bool(settings.result_file),
+    )
+    key = key_for(workdir, settings, seat)
+    return CallingClient(builtin_broker(), seat.agent_id, key, terms, patience)
 
 
 def link_to(
@@ -195,14 +228,20 @@ def link_to(
         from amp_cli.client.direct import DirectTransport
 
         transport = DirectTransport(url, workdir.settings)
-    ours = {"AMP_ALLOW_HTTP": url} if settings.allow_http else {}
     return Link(
         url,
         headers={"X-API-Key": key} if key else None,
-        settings={**workdir.link_settings(url, key), **ours},
+        settings=_link_settings(workdir, settings, url, key),
         transport=transport,
         patience=patience,
     )
+
+
+def _link_settings(
+    workdir: Workdir, settings: Settings, url: str, key: str | None
+) -> dict[str, str]:
+    ours = {"AMP_ALLOW_HTTP": url} if settings.allow_http else {}
+    return {**workdir.link_settings(url, key), **ours}
 
 
 def _slug(name: str) -> str:

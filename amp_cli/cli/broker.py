@@ -54,6 +54,15 @@ Db = Annotated[
     ),
 ]
 
+TlsCert = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Serve HTTPS with this PEM certificate.")
+]
+TlsKey = Annotated[Path | None, typer.Option(metavar="FILE", help="The certificate's private key.")]
+UNENCRYPTED = (
+    "Keys and messages will cross the network unencrypted. "
+    "Give --tls-cert and --tls-key, or put a reverse proxy in front."
+)
+
 
 @broker.command()
 def serve(
@@ -68,12 +77,8 @@ def serve(
         str | None,
         typer.Option(metavar="URL", help="Where others reach it, for invite links and workdirs."),
     ] = None,
-    tls_cert: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Serve HTTPS with this PEM certificate.")
-    ] = None,
-    tls_key: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The certificate's private key.")
-    ] = None,
+    tls_cert: TlsCert = None,
+    tls_key: TlsKey = None,
     quota: Annotated[
         str, typer.Option(metavar="SIZE", help="What each owner may store, in MB, GB or TB.")
     ] = "10GB",
@@ -85,10 +90,7 @@ def serve(
     amp broker serve --public-url https://broker.example    # behind a reverse proxy
     """
     from amp_cli.broker.server import process
-    from amp_cli.protocol.urls import is_loopback
 
-    if tls_key and not tls_cert:
-        raise UsageError("--tls-key was given alone.", hint="Give --tls-cert too.")
     public_url = public_url and _root_url(public_url, "--public-url")
     where = process.Listening(
         host=host,
@@ -98,8 +100,6 @@ def serve(
         tls_key=tls_key,
         quota_bytes=int(_amount(quota, _BYTES, "--quota", "500MB or 10GB")),
     )
-    encrypted = tls_cert or (public_url or "").startswith("https:")
-    private = is_loopback(f"http://[{host}]" if ":" in host else f"http://{host}")
 
     def ready(url: str) -> None:
         output.out(url)
@@ -107,11 +107,8 @@ def serve(
             f"The broker is running on {_describe(db)}, with its console at that URL.\n"
             f"Add an agent: amp broker add-agent NAME --owner YOU{_same_db(db)}"
         )
-        if not (private or encrypted):
-            output.note(
-                "Keys and messages will cross the network unencrypted. "
-                "Give --tls-cert and --tls-key, or put a reverse proxy in front."
-            )
+        if where.is_exposed:
+            output.note(UNENCRYPTED)
 
     with closing(_open(db, create=True)) as database:
         process.serve(database, where, ready)

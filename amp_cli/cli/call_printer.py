@@ -30,17 +30,20 @@ class CallPrinter(CallLog):
     def listening(self, listener: Listener) -> None:
         """Say where calls are taken, and who cannot get through."""
         is_direct = listener.host_pid is not None
-        self._event({"event": "listening", "broker": listener.broker_url, "direct": is_direct})
-        places = [listener.broker_url, "a direct address" if is_direct else None]
+        broker, a2a = listener.broker_url, listener.a2a_url
+        self._event({"event": "listening", "broker": broker, "direct": is_direct, "a2a": a2a})
+        places = [broker, "a direct address" if is_direct else None, a2a and f"{a2a} (A2A)"]
         where = " and ".join(filter(None, places)) or "this machine only"
         self.say(f"Listening on {where}. Ctrl-C stops.")
         with suppress(BrokerError):
             invited = contacts.invited(listener.workdir.path)
             if not invited:
-                flag = " --direct" if is_direct else ""
+                flag = " --direct" if is_direct else " --a2a" if a2a else ""
                 self.note(f"Nobody is invited yet: `amp contacts invite NAME{flag}`.")
             elif not is_direct and any(one.via == "direct" for one in invited):
                 self.note("Those whom you invited with --direct need `amp listen --direct`.")
+            if not a2a and any(one.via == "a2a" for one in invited):
+                self.note("Those whom you invited with --a2a need `amp listen --a2a PORT`.")
 
     def call(self, chat: Conversation) -> None:
         after = chat.seat.after

@@ -1,5 +1,6 @@
 """`amp contacts`: who may call this workdir's agent, and whom it can call."""
 
+import sys
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +10,7 @@ from typer import Argument, Option
 
 from amp_cli.cli import output
 from amp_cli.cli.output import JsonFlag
+from amp_cli.errors import UsageError
 
 contacts = typer.Typer(
     help="Invite people to call your agent, and save the links that they give you.",
@@ -24,6 +26,9 @@ def invite(
     direct: Annotated[
         bool, Option("--direct", help="Take their calls on this machine, with no broker.")
     ] = False,
+    a2a: Annotated[
+        bool, Option("--a2a", help="Print a bearer token, for an agent that speaks A2A.")
+    ] = False,
     json: JsonFlag = False,
 ) -> None:
     """Print a link with which one person may call your agent, any number of times.
@@ -38,7 +43,19 @@ def invite(
     from amp_cli.protocol.urls import THIS_MACHINE
 
     name = parse_name(name)
-    link = contacts.invite(Path.cwd(), name, via="direct" if direct else "broker")
+    if direct and a2a:
+        raise UsageError("--direct and --a2a are two ways in.", hint="Give one of them.")
+    link = contacts.invite(Path.cwd(), name, via="a2a" if a2a else "direct" if direct else "broker")
+    if a2a:
+        if json:
+            output.emit({"event": "invited", "contact": name, "token": link.secret})
+        else:
+            output.out(link.secret)
+            output.note(
+                f"Give this bearer token to {name} alone, with the URL that "
+                "`amp listen --a2a PORT` shows."
+            )
+        return
     if json:
         output.emit({"event": "invited", "contact": name, "link": str(link)})
         return
@@ -58,21 +75,37 @@ def invite(
 def add(
     name: Name,
     link: Annotated[
-        str | None, Argument(metavar="LINK", help="The link that they gave you. Default: stdin.")
+        str | None,
+        Argument(metavar="LINK", help="Their link, or an A2A agent's URL. Default: stdin."),
     ] = None,
+    token: Annotated[
+        bool, Option("--token", help="Ask for the A2A agent's bearer token, or read it from stdin.")
+    ] = False,
     json: JsonFlag = False,
 ) -> None:
     """Save someone's link, to call their agent by name.
 
     \b
     amp contacts add grace LINK
+    amp contacts add travel https://agent.example --token
     """
     from amp_cli.cli import inputs
     from amp_cli.protocol.contacts import parse_link, parse_name
+    from amp_cli.protocol.urls import A2A_PREFIX
     from amp_cli.workdir.contacts import ContactBook
 
     name = parse_name(name)
     parsed = parse_link(inputs.text("link", link))
+    if token:
+        if not parsed.is_a2a or parsed.secret:
+            raise UsageError("That already holds its secret.", hint="Leave out --token.")
+        if output.is_terminal(sys.stdin):
+            given = typer.prompt("Bearer token (hidden)", hide_input=True, err=True)
+        else:
+            given = inputs.text("token", None)
+        parsed = parse_link(f"{parsed.broker_url.removeprefix(A2A_PREFIX)} {given}")
+        if not parsed.secret:
+            raise UsageError("The token is empty.", hint="Pipe it in, or leave out --token.")
     with closing(ContactBook(Path.cwd())) as book:
         book.add(name, parsed)
     said = f'Saved. Try: amp ask --to {name} "What can you help with?"'

@@ -12,7 +12,7 @@ from contextlib import ExitStack, closing, suppress
 from os import PathLike
 from pathlib import Path
 from threading import Condition, Thread
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import httpx
 from filelock import FileLock, Timeout
@@ -33,6 +33,9 @@ from amp_cli.workdir.contacts import ContactBook
 from amp_cli.workdir.folders import state_folder
 from amp_cli.workdir.identity import read_workdir
 
+if TYPE_CHECKING:
+    from amp_cli.broker.server.process import Listening
+
 DEFAULT_MAX_CHATS = 4
 DEFAULT_MAX_REPLIES = 100
 MAX_KEPT_OPEN = 16  # waiting chats; each holds files, a connection and perhaps a process
@@ -45,7 +48,8 @@ class Listener:
     """Answers the calls of a workdir's contacts. Enter it to connect, and then `run` it.
 
     `runtime` composes each reply, on up to `max_chats` threads at once. Without it, the one in
-    `settings` does. `max_replies` is for each contact, in any 24 hours.
+    `settings` does. `max_replies` is for each contact, in any 24 hours. `a2a` is where to
+    serve that protocol too.
     """
 
     def __init__(
@@ -55,6 +59,7 @@ class Listener:
         workdir: str | PathLike[str] = ".",
         settings: Settings | None = None,
         direct: bool = False,
+        a2a: "Listening | None" = None,
         max_chats: int = DEFAULT_MAX_CHATS,
         max_replies: int = DEFAULT_MAX_REPLIES,
         log: CallLog | None = None,
@@ -68,9 +73,11 @@ class Listener:
         self.workdir = read_workdir(Path(workdir).resolve())
         self.broker_url: str | None = None  # the workdir's own broker, if calls are taken there
         self.host_pid: int | None = None
+        self.a2a_url: str | None = None
         self._patience = patience or Patience()
         self._direct = direct
-        self._needs_broker = needs_broker and not direct
+        self._a2a = a2a
+        self._needs_broker = needs_broker and not (direct or a2a)
         self._max_chats = max_chats
         self._terms = ListenTerms(
             workdir=self.workdir.path,
@@ -98,6 +105,15 @@ class Listener:
                 self.host_pid = cleanup.enter_context(taking_calls(self.workdir.settings)).pid
             # The built-in broker is always watched, since a contact can be invited there later.
             self._seats = [contacts.builtin_seat(self.workdir, create=True), self._account_seat()]
+            if self._a2a and (seat := self._seats[0]):
+                from amp_cli.a2a import require_sdk
+
+                require_sdk()
+                from amp_cli.a2a.server import serving
+
+                broker = cleanup.enter_context(closing(seats.builtin_broker()))
+                server = serving(broker, seat.agent_id, self._a2a, self._terms.log.note)
+                self.a2a_url = cleanup.enter_context(server)
             self._cleanup = cleanup.pop_all()
         return self
 

@@ -13,8 +13,9 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from amp_cli.errors import UsageError
+from amp_cli.errors import ConfigError, UsageError
 from amp_cli.protocol.invite import LINK_BASE, MAX_PASTE_CHARS, base_url
+from amp_cli.protocol.urls import A2A_PREFIX, parse_broker_url
 from amp_cli.protocol.wire import Channel, Status
 from amp_cli.secrets import CONTACT_PREFIX, CONTACT_SHAPE
 
@@ -31,6 +32,11 @@ class ContactLink:
     broker_url: str
     secret: str = field(repr=False)
 
+    @property
+    def is_a2a(self) -> bool:
+        """Whether this names an A2A agent. Then the secret is its bearer token, or empty."""
+        return self.broker_url.startswith(A2A_PREFIX)
+
     def __str__(self) -> str:
         return f"{self.broker_url}/c/{self.secret}"
 
@@ -41,7 +47,9 @@ def new_secret() -> str:
 
 
 def parse_link(text: str) -> ContactLink:
-    """Find the contact's link in whatever a person pasted."""
+    """Find the contact's link in whatever a person pasted, or an A2A agent's URL and token."""
+    if re.match(r"(?i)\s*https?://", text) and not re.search(rf"/j/|/c/{CONTACT_PREFIX}", text):
+        return _a2a_link(*text.split(maxsplit=1))
     shape = rf"{LINK_BASE}/c/({CONTACT_SHAPE})"
     found = set(re.findall(shape, text[:MAX_PASTE_CHARS], re.ASCII))
     if len(found) > 1:
@@ -55,10 +63,25 @@ def parse_link(text: str) -> ContactLink:
     if not found:
         raise UsageError(
             f"That is not a contact's link, which ends in /c/{CONTACT_PREFIX} and 40 characters.",
-            hint="Copy the whole link again, on one line.",
+            hint="Copy the whole link again, on one line. "
+            "An A2A agent's URL begins with https:// or http://.",
         )
     url, secret = found.pop()
     return ContactLink(base_url(url), secret)
+
+
+def _a2a_link(url: str, token: str = "") -> ContactLink:
+    try:
+        url = parse_broker_url(url, "").removesuffix("/.well-known/agent-card.json")
+    except ConfigError as error:
+        raise UsageError(
+            "That is not a valid URL for an A2A agent.",
+            hint="Write it like https://agent.example, with no password or query.",
+        ) from error
+    token = re.sub(r"(?i)^bearer +", "", token.strip())
+    if not re.fullmatch(r"[!-~]{0,8000}", token):
+        raise UsageError("That cannot be a bearer token.", hint="Give it alone, on one line.")
+    return ContactLink(A2A_PREFIX + url, token)
 
 
 def parse_name(text: str) -> str:

@@ -9,6 +9,7 @@ from amp_cli.errors import ConfigError
 
 DIRECT_SCHEME = "amp://"  # then an iroh ticket: a public key, and where to find its holder
 THIS_MACHINE = "amp://local"  # the built-in broker of whoever uses the link
+A2A_PREFIX = "a2a+"  # then the URL of an A2A agent, whose chats are on the built-in broker
 RELAY_VARIABLE = "AMP_DIRECT_RELAY"
 
 _KEY_ENDS_AT = len("amp://endpoint") + 52  # base32 of a version byte and a public key
@@ -63,6 +64,8 @@ def is_same_broker(one: str, other: str) -> bool:
 
 def broker_name(url: str) -> str:
     """Return what to call a broker in a list. A direct one's URL is long, and tells nothing."""
+    if url.startswith(A2A_PREFIX):
+        return f"A2A {url.removeprefix(A2A_PREFIX)}"
     return "direct" if is_direct(url) else "built-in" if url == THIS_MACHINE else url
 
 

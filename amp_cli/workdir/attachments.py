@@ -37,7 +37,7 @@ class Attachments:
 
     def placed(self, file: Attachment) -> Attachment:
         """Return a file with the path that its copy has here."""
-        tame = re.sub(r"[^\w.-]", "_", _shortened(re.split(r"[/\\]", file.name)[-1])).rstrip(".")
+        tame = re.sub(r"[^\w.-]", "_", shortened(re.split(r"[/\\]", file.name)[-1])).rstrip(".")
         if os.name == "nt" and re.search(_RUNS_ON_WINDOWS, tame):
             tame += ".data"
         return replace(file, path=str(self.folder / f"{file.sha256[:12]}-{tame or 'file'}"))
@@ -50,7 +50,7 @@ class Attachments:
         """Copy a file, so that what is checked, shown and sent cannot change in between."""
         check_source(path)
         with path.open("rb") as source:
-            return self._add(_shortened(name or path.name), source)
+            return self._add(shortened(name or path.name), source)
 
     def add_bytes(self, name: str, data: bytes) -> Attachment:
         """Keep bytes as a file."""
@@ -139,7 +139,7 @@ def _check_size(name: str, size: int) -> None:
         )
 
 
-def _shortened(name: str) -> str:
+def shortened(name: str) -> str:
     """Return a name that is valid Unicode and short enough, keeping its ending."""
     data = re.sub(r'[\x00-\x1f"\\]', "_", name).encode(errors="replace")
     if len(data) > MAX_NAME_BYTES:

@@ -123,7 +123,15 @@ def find_link(
 ) -> tuple[str | None, ContactLink]:
     """Return the name, if it has one, and the link that a name or a pasted link stands for."""
     if "/" in who:
-        return None, parse_link(who)
+        pasted = parse_link(who)
+        if pasted.is_a2a and pasted.secret:  # a chat finds its token again by the contact's name
+            raise UsageError(
+                "An A2A agent's token cannot be given beside its URL here.",
+                hint=f"Save both as a contact, or put both in {VARIABLE_PREFIX}NAME.",
+            )
+        saved = saved_links(workdir).items() if pasted.is_a2a else ()
+        same = [pair for pair in saved if pair[1].broker_url == pasted.broker_url]
+        return same[0] if len(same) == 1 else (None, pasted)
     if not who.strip():
         raise UsageError(
             "The contact to call is empty.", hint="If it comes from a variable, that is not set."

@@ -212,7 +212,7 @@ def read_workdir(path: Path) -> Workdir:
     if os.path.exists(path / STATE_FOLDER / CONTACTS_FILE):  # noqa: PTH110
         from amp_cli.workdir.contacts import saved_links
 
-        links = saved_links(path).items()
+        links = [pair for pair in saved_links(path).items() if pair[1].secret]
         reader.keep(((f"the link of {name}", link.secret) for name, link in links), "the contacts")
 
     pages.sort(key=lambda page: not page[0].declared)

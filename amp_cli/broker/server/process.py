@@ -22,7 +22,8 @@ from amp_cli.broker.db import Database
 from amp_cli.broker.server.asgi import BrokerApp
 from amp_cli.broker.server.connections import ClientConnections
 from amp_cli.broker.store import save_served_url
-from amp_cli.errors import ConfigError
+from amp_cli.errors import ConfigError, UsageError
+from amp_cli.protocol.urls import is_loopback
 
 _BACKLOG = 4096
 _SHUTDOWN_SECONDS = 5
@@ -41,6 +42,17 @@ class Listening:
     tls_cert: Path | None = None
     tls_key: Path | None = None
     quota_bytes: int = limits.QUOTA_BYTES_PER_OWNER
+
+    def __post_init__(self) -> None:
+        if self.tls_key and not self.tls_cert:
+            raise UsageError("--tls-key was given alone.", hint="Give --tls-cert too.")
+
+    @property
+    def is_exposed(self) -> bool:
+        """Whether requests would cross a network unencrypted."""
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        is_encrypted = self.tls_cert or (self.public_url or "").startswith("https:")
+        return not (is_encrypted or is_loopback(f"http://{host}"))
 
 
 def serve(db: Database, where: Listening, ready: Callable[[str], None]) -> None:
