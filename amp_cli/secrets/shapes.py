@@ -14,6 +14,7 @@ from amp_cli.secrets.values import (
     UUID_SHAPE,
     is_ordinary_word,
     is_placeholder,
+    is_published,
     is_random,
     is_stock,
     names_secret,
@@ -108,7 +109,8 @@ def _is_url_password(found: re.Match[str]) -> bool:
     is_nearby = "." not in host or re.match(r"127\.|0\.0\.0\.0|(?:.*\.)?example\b", host)
     password = unquote(found[1])
     is_plain = all(len(one) == 1 or is_ordinary_word(one) for one in re.split("[-_ ]", password))
-    return _is_real_password(password, user) and not (is_nearby and is_plain)
+    is_sample = re.fullmatch(r"[a-z]*pass(?:word)?\d*", password)
+    return _is_real_password(password, user) and not (is_nearby and (is_plain or is_sample))
 
 
 def _is_basic_login(found: re.Match[str]) -> bool:
@@ -119,8 +121,8 @@ def _is_basic_login(found: re.Match[str]) -> bool:
 
 def _is_generated(found: re.Match[str]) -> bool:
     value = found[1]
-    if value.startswith(("eyJ", "pk_", "phc_", "ssh-")) and value.count(".") != 1:
-        return False  # published; or a JSON Web Token, which its own shape judges
+    if is_published(value) or (value.startswith("eyJ") and value.count(".") != 1):
+        return False  # a JSON Web Token is judged by its own shape
     is_key = is_random(value) or is_random(re.sub("[-_]", "", value), 24)
     return not is_placeholder(value) and (is_key or re.fullmatch(UUID_SHAPE, value) is not None)
 
@@ -152,7 +154,7 @@ def _decoded(text: str) -> bytes:
 
 
 _PLAIN, _SAFE, _BASE64 = "[0-9A-Za-z]", r"[\w-]", "[0-9A-Za-z+/]"
-_HEX = "[0-9a-f]"
+_HEX = "[0-9A-Fa-f]"
 _PEM_GAP = r"""(?:[\s>"'+,#*-]|\\[nr])"""  # a key may be quoted, in JSON, in a comment or a diff
 
 SHAPES = (
@@ -211,6 +213,12 @@ SHAPES = (
         "duffel_live_ duffel_test_ sha256~ tskey- sb_secret_ figd_ dt0c01. FLWSECK tk-us- NRAK-",
         r"[\w.=-]{22,}",
     ),
+    _prefixed("a service's key", "sm_aat_ sm_pat_ sm_sat_", f"{_PLAIN}{{16,}}"),
+    _prefixed("an Airtable token", "pat", rf"{_PLAIN}{{14}}\.{_HEX}{{64}}"),
+    _prefixed("a Harness token", "pat. sat.", rf"{_SAFE}{{22}}\.{_PLAIN}{{24}}\.{_PLAIN}{{20}}"),
+    _prefixed("a Cloudflare key", "v1.0-", f"{_HEX}{{24}}-{_HEX}{{146}}"),
+    _prefixed("an Octopus key", "API-", r"[0-9A-Z]{26,}"),
+    _prefixed("a 1Password secret key", "A3-", r"[0-9A-Z]{6}-[0-9A-Z-]{29,30}"),
     _prefixed("an Alibaba access key id", "LTAI", rf"{_PLAIN}{{20}}\b"),
     Shape(
         "an Azure client secret",

@@ -1,8 +1,11 @@
 """Judging one name or one value: a secret, a stand-in for one, or an ordinary word."""
 
 import re
+from functools import lru_cache
 
 UUID_SHAPE = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+# Keys that are meant to be seen, the usual sample of a TOTP secret, and Azure's emulator's key.
+_PUBLISHED = ("pk_live_", "pk_test_", "phc_", "ssh-", "JBSWY3DPEHPK3PXP", "Eby8vdM02xNO")
 
 _SECRET_ENDINGS = (
     *("key", "keys", "token", "tokens", "secret", "secrets"),
@@ -46,6 +49,7 @@ def words_of(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)] or [""]
 
 
+@lru_cache(maxsize=1024)  # a log repeats its names on every line
 def names_secret(name: str) -> bool:
     """Say whether a name ends by calling its value a secret."""
     *before, last = words_of(name)
@@ -73,12 +77,18 @@ def is_placeholder(value: str) -> bool:
     low = value.lower()
     return (
         not low.strip("x*.•-_0 ")
+        or low in ("todo", "tbd", "fixme", "n/a", "na", "unset", "undefined")
         or low.endswith(("...", "…", "-xxx", "_xxx", "-xxxx", "_xxxx"))
         or any(filler in low for filler in ("xxxxxxxx", "********"))
         or any(mark in value for mark in ("EXAMPLE", "PLACEHOLDER"))
         or (len(value) < 200 and re.fullmatch(_TEMPLATE, value) is not None)
         or (len(value) < 200 and re.search(_FILL_IN, low) is not None and not is_random(value))
     )
+
+
+def is_published(value: str) -> bool:
+    """Say whether a value is a key that anyone may know."""
+    return value.startswith(_PUBLISHED)
 
 
 def is_stock(value: str) -> bool:

@@ -11,6 +11,7 @@ from amp_cli.secrets.shapes import shaped_secrets
 from amp_cli.secrets.values import (
     is_ordinary_word,
     is_placeholder,
+    is_published,
     is_random,
     is_stock,
     mentions_secret,
@@ -95,7 +96,7 @@ def _could_be_secret(name: str, value: str) -> bool:
 
 
 def _is_secret(name: str, value: str) -> bool:
-    if not _protects(value) or "://" in value or _is_path(value):
+    if not _protects(value) or "://" in value or _is_path(value) or is_published(value):
         return False
     if is_broker_key(value) or names_secret(name):
         return True

@@ -25,7 +25,7 @@ _GOOGLE = (
     *("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_CLOUD_"),
     *("GOOGLE_GEMINI_", "GOOGLE_GENAI_", "GOOGLE_GENERATIVE_AI_", "GOOGLE_VERTEX_"),
 )
-PROVIDERS = {
+PROVIDERS: dict[str, list[tuple[str, ...]]] = {
     "claude": [_ANTHROPIC],
     "codex": [_OPENAI],
     "gemini": [_GOOGLE],

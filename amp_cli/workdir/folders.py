@@ -27,6 +27,7 @@ _SAVED_SETTINGS = (
     "SELECT 'a contact: ' || name || ' at ' || url FROM links",
 )
 MAX_SHOWN = 40
+_COPY_SECONDS = 0.01
 
 
 def state_folder(workdir: Path) -> Path:
@@ -72,11 +73,15 @@ def _are_private(folder: Path, databases: list[Path]) -> bool:
 
 def _predates_seals(folder: Path, databases: list[Path]) -> bool:
     """Recognise what 0.1.0 wrote here: private, unknown to git, and not unpacked or copied."""
-    if sys.platform == "win32" or folder.stat().st_mode & 0o077:
+    ignore = folder / _IGNORE
+    if sys.platform == "win32" or folder.stat().st_mode & 0o077 or not ignore.is_file():
         return False
     for found in (path.stat() for path in databases if path.suffix.lower() == ".db"):
         # A write sets both times alike. Whoever unpacks a file can set only one of them.
         if found.st_mode & 0o077 or found.st_ctime_ns != found.st_mtime_ns:
+            return False
+        # amp made the ignore file first and its databases later. A copy makes them all at once.
+        if found.st_mtime - ignore.stat().st_ctime < _COPY_SECONDS:
             return False
     return not (_repository(folder) and _tracked(folder))
 

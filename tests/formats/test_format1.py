@@ -7,6 +7,7 @@ import shutil
 import sqlite3
 import sys
 import time
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -22,7 +23,7 @@ AGREED, DRAFTED, PAUSED = "37338a76", "2cbf9ae7", "1d68818f"
 
 
 def restore(name, path):
-    path.parent.mkdir(mode=0o700, parents=True)
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     path.touch(mode=0o600)
     with closing(sqlite3.connect(path)) as db, db:
         db.executescript((HERE / "format1" / f"{name}.sql").read_text(encoding="utf-8"))
@@ -38,8 +39,10 @@ def stored(workdir, monkeypatch):
         ("right", "right_chats", "chats.db"),
         ("crew", "team", "team.db"),
     ]:
-        restore(name, workdir / folder / ".amp" / file)
+        (workdir / folder / ".amp").mkdir(mode=0o700, parents=True)
         (workdir / folder / ".amp" / ".gitignore").write_bytes(b"*\n")
+        time.sleep(0.03)  # in 0.1.0's order, since files that came all at once are a copy
+        restore(name, workdir / folder / ".amp" / file)
         shutil.copy(HERE / "agent.py", workdir / folder)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
 
