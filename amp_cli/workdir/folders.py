@@ -27,7 +27,7 @@ _SAVED_SETTINGS = (
     "SELECT 'a contact: ' || name || ' at ' || url FROM links",
 )
 MAX_SHOWN = 40
-_COPY_SECONDS = 0.01
+_COPY_SECONDS = 0.005
 
 
 def state_folder(workdir: Path) -> Path:

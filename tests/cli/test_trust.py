@@ -202,7 +202,7 @@ def theirs(amp, broker):
 @pytest.mark.parametrize(
     "arrive",
     [
-        "cp -r a c",
+        "cp -r a c && cp a/.amp/.gitignore c/.amp",  # however busy the machine is
         "cp -a a c",
         "mkdir c && tar cf - -C a . | tar xpf - -C c",
         f"(cd a && {COMMIT}) && git clone -q a c",
@@ -214,14 +214,22 @@ def test_a_planted_state_runs_nothing_and_writes_nothing(amp, broker, theirs, ar
         (theirs / ".amp/origin").unlink()
     shell(arrive)
     asked = len(broker.requests)
-    for command in ("resume", "wait --timeout 0", "send Hi", "close", "team status"):
-        ran = amp("-C", "c", *command.split())
-        assert is_refused(ran) or command.startswith("team"), command
+    for command in ("resume", "wait --timeout 0", "send Hi", "close"):
+        assert is_refused(amp("-C", "c", *command.split())), command
     assert len(broker.requests) == asked
     assert not Path("c/ran").exists() and not Path("x").exists()
     assert "../x" in json.loads(amp("-C", "c", "trust", "--json").out)["request"]
     assert amp("-C", "c", "resume").status in (0, 4)
     assert Path("c/ran").exists()
+
+
+def test_a_planted_team_runs_nothing(amp):
+    Path("a").mkdir()
+    assert amp("-C", "a", "team", "init", "--exec", "touch ran").status == 0
+    shell("cp -r a c")
+    ran = amp("-C", "c", "team", "say", "coordinator", "Hi")
+    assert is_refused(ran) and "touch ran" in ran.err
+    assert not Path("c/ran").exists()
 
 
 def test_a_pull_cannot_replace_our_own_state(amp, theirs):
