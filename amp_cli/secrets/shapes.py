@@ -61,6 +61,7 @@ class Shape(NamedTuple):
     # a cue is a short pattern that any match holds, at most `lead` characters from its start.
     cue: str = ""
     lead: int = 0
+    needs: str = ""  # a part of the pattern that `re` rules out much sooner than the whole
 
     def match_at_cue(self, text: str, start: int) -> re.Match[str] | None:
         """Return the match that a cue at `start` belongs to, if there is one."""
@@ -155,6 +156,7 @@ def _decoded(text: str) -> bytes:
 
 _PLAIN, _SAFE, _BASE64 = "[0-9A-Za-z]", r"[\w-]", "[0-9A-Za-z+/]"
 _HEX = "[0-9A-Fa-f]"
+_ASSIGNED = r"""(?:=>|:=|=|:) {0,8}\\?["']?([\w+/][\w.~+/-]{15,}=*)"""
 _PEM_GAP = r"""(?:[\s>"'+,#*-]|\\[nr])"""  # a key may be quoted, in JSON, in a comment or a diff
 
 SHAPES = (
@@ -330,8 +332,9 @@ SHAPES = (
         r"(?:[_A-Z]KEY|(?i:(?:api|app|access|account|secret|private|master|auth|subscription|"
         r"signing|encryption|licen[cs]e)[-_]?key|token|secret|secret_?id|key_base|key-data|"
         r"password|passwd|pass|pwd))"
-        r"""\\?["']? ?(?:=>|:=|=|:) {0,8}\\?["']?([\w+/][\w.~+/-]{15,}=*)""",
+        rf"""\\?["']? ?{_ASSIGNED}""",
         _is_assigned_secret,
+        needs=_ASSIGNED,
     ),
 )
 
@@ -340,6 +343,6 @@ def shaped_secrets(text: str) -> Iterator[Span]:
     """Yield each secret that `text` shows by its shape, the most telling shapes first."""
     low = text.lower()
     for shape in SHAPES:
-        if any(map(low.__contains__, shape.marks)):
+        if any(map(low.__contains__, shape.marks)) and re.search(shape.needs, text, re.ASCII):
             matches = re.finditer(shape.pattern, text, re.ASCII)
             yield from map(shape.span, filter(shape.confirm, matches))

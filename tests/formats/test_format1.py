@@ -7,7 +7,6 @@ import shutil
 import sqlite3
 import sys
 import time
-import time
 from contextlib import closing
 from pathlib import Path
 
