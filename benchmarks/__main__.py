@@ -10,7 +10,17 @@ from pathlib import Path
 
 from benchmarks.harness import Options, Report
 
-SUBJECTS = ["commands", "operations", "delivery", "polling", "growth", "broker", "team", "turns"]
+SUBJECTS = [
+    "commands",
+    "operations",
+    "delivery",
+    "polling",
+    "growth",
+    "broker",
+    "team",
+    "secrets",
+    "turns",
+]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("subjects", nargs="*", help=f"default: {' '.join(SUBJECTS)}")

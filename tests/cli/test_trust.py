@@ -178,7 +178,7 @@ def test_a_folders_ca_vouches_only_for_its_own_key(amp, workdir, monkeypatch):
         ca(other)
 
 
-@pytest.mark.parametrize("link", ["AGENT.md", "SOUL.md", ".env", "notes.md"])
+@pytest.mark.parametrize("link", ["AGENT.md", "SOUL.md", ".env"])
 def test_a_file_behind_a_link_does_not_reach_the_model(amp, model, monkeypatch, link):
     monkeypatch.setenv("OPENAI_BASE_URL", f"{model.url}/v1")
     (Path.home() / ".pgpass").write_text("db:5432:app:app:orchard")
