@@ -151,7 +151,9 @@ class LoopOptions:
     def _with_runtime(self, settings: "Settings") -> "Settings":
         from msgspec.structs import replace
 
+        from amp_cli.cli import output
         from amp_cli.cli.terminal import has_person
+        from amp_cli.protocol.text import one_line
         from amp_cli.runtimes import choose
         from amp_cli.workdir.identity import read_workdir
 
@@ -159,15 +161,18 @@ class LoopOptions:
         if name is None and command is None:
             command, model = settings.command, settings.model
             name = None if command else settings.runtime
+        folder = read_workdir(Path.cwd()).settings
         spec = choose(
             name,
             command,
             model=model,
             tools=settings.tools,
             timeout_seconds=settings.turn_seconds,
-            settings=read_workdir(Path.cwd()).settings,
+            settings=folder,
             interactive=has_person(),
         )
+        if spec.name == "openai" and (url := folder.own_endpoint()):
+            output.note(f"Replies come from {one_line(url)}, which this folder's .env names.")
         return replace(settings, runtime=spec.name, command=spec.command, model=spec.model)
 
 

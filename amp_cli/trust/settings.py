@@ -101,6 +101,12 @@ class FolderSettings(dict[str, str]):
             trust.require(self._folder, request)
         return settings
 
+    def own_endpoint(self) -> str | None:
+        """Return, fit to show, a model's address that only the folder names."""
+        url = self._own.get(_OPENAI_URL)
+        is_own = url and _steers(_OPENAI_URL, url, self.get(_OPENAI_URL))
+        return remove_secrets(url, ()) if url and is_own else None
+
     def _for_endpoint(self) -> dict[str, str]:
         lines = {k: v for k, v in self._own.items() if k.startswith("OPENAI_")}
         url = lines.get(_OPENAI_URL, self.get(_OPENAI_URL)) or _USUAL_URLS[0]

@@ -70,3 +70,11 @@ def test_a_model_reads_neither_key_files_nor_what_git_ignores(amp, token, model)
     assert amp("-C", "a", "resume", "--tools", "read").status == 0
     assert "needle, shown" in model.requests[-1].text
     assert "needle, hidden" not in model.requests[-1].text
+
+
+def test_a_context_files_secrets_reach_neither_model_nor_peer(amp, token, model):
+    Path("a/.env.production").write_text("DB_HOST=db7\nDB_PASSWORD=Tr0ub4dor")
+    model.script("It is Tr0ub4dor.\n[[done]]")
+    ran = amp("-C", "a", "resume", "--context", ".env.production")
+    assert ran.status == 7 and "DB_PASSWORD in .env.production" in ran.err
+    assert "db7" in model.requests[0].text and "Tr0ub4dor" not in model.requests[0].text

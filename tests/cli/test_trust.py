@@ -117,7 +117,8 @@ def test_the_users_provider_key_does_not_go_to_a_folders_endpoint(amp, model, mo
 def test_a_folders_endpoint_gets_the_folders_key(amp, model, monkeypatch, key):
     monkeypatch.setenv("OPENAI_API_KEY", USERS_KEY)
     Path(".env").write_text(f"OPENAI_BASE_URL={model.url}/v1\nOPENAI_API_KEY={key}")
-    assert amp(*CHAT).status == 0
+    ran = amp(*CHAT)
+    assert ran.status == 0 and model.url in ran.err
     assert USERS_KEY not in str(model.requests[0])
 
 
@@ -178,7 +179,7 @@ def test_a_folders_ca_vouches_only_for_its_own_key(amp, workdir, monkeypatch):
         ca(other)
 
 
-@pytest.mark.parametrize("link", ["AGENT.md", "SOUL.md", ".env"])
+@pytest.mark.parametrize("link", ["AGENT.md", "SOUL.md", ".env", "notes.md"])
 def test_a_file_behind_a_link_does_not_reach_the_model(amp, model, monkeypatch, link):
     monkeypatch.setenv("OPENAI_BASE_URL", f"{model.url}/v1")
     (Path.home() / ".pgpass").write_text("db:5432:app:app:orchard")
