@@ -23,9 +23,11 @@ from prompt_toolkit.output import create_output
 from prompt_toolkit.output.vt100 import Vt100_Output
 
 from amp_cli.cli.markdown import fold
-from amp_cli.protocol.text import one_line
+from amp_cli.protocol.text import harmless, one_line
 
 FRAME_SECONDS = 1.0  # each redraw costs about 5 ms, and a chat waits for many minutes
+DRAFT_SECONDS = 0.1  # a model sends its words more often than is worth drawing them
+DRAFT_LINES = 12
 _FRAMES = "|/-\\"
 
 
@@ -37,6 +39,7 @@ class Keyboard:
     ) -> None:
         self._status: Callable[[], str] | None = None
         self.place = ""
+        self._draft, self._draft_due = "", False
         self._on_line = on_line
         self._label: str | None = None
         self._answers: SimpleQueue[str] = SimpleQueue()
@@ -115,8 +118,20 @@ class Keyboard:
 
     def show_status(self, text: Callable[[], str] | None) -> None:
         """Change the status line now, rather than at the spinner's next frame."""
-        self._status = text
+        self._status, self._draft = text, ""
         self._session.app.invalidate()
+
+    def show_draft(self, text: str) -> None:
+        """Show the end of a reply that is being written, until the status changes."""
+
+        def draw() -> None:
+            self._draft_due = False
+            self._session.app.invalidate()
+
+        self._draft = text
+        if not self._draft_due:
+            self._draft_due = True
+            self._loop.call_soon_threadsafe(self._loop.call_later, DRAFT_SECONDS, draw)
 
     def ask(self, label: str, default: str, give_up: Callable[[], bool] = bool) -> str | None:
         """Wait for the next line, which starts out as `default`, or until `give_up` says so."""
@@ -144,7 +159,17 @@ class Keyboard:
             return [("", f"\n{self.place}> ")]
         frame = _FRAMES[int(time.monotonic() / FRAME_SECONDS) % len(_FRAMES)]
         text = _folded(one_line(status()), width - 2).replace("\n", "\n  ")
-        return [("ansiyellow", f"\n{frame} "), ("", f"{text}\n{self.place}> ")]
+        line = [("ansiyellow", f"\n{frame} "), ("", f"{text}\n{self.place}> ")]
+        return [*self._draft_lines(width), *line]
+
+    def _draft_lines(self, width: int) -> StyleAndTextTuples:
+        if not (draft := self._draft.strip()):
+            return []
+        # What scrolls off the top could not be erased.
+        rows = max(min(DRAFT_LINES, self._session.output.get_size().rows - 8), 1)
+        end = "\n".join(harmless(draft[-10_000:]).split("\n")[-rows:])
+        lines = _folded(end, width - 2).split("\n")[-rows:]
+        return [("bold", "\nNot sent yet:\n"), ("italic", "".join(f"| {x}\n" for x in lines))]
 
     def _accept(self, buffer: Buffer) -> bool:
         if self._label:
