@@ -46,6 +46,7 @@ from amp_cli.protocol import markers, transcript
 from amp_cli.protocol.envelope import Parcel
 from amp_cli.protocol.transcript import Attachment, Carriage, Message, Move, Proposal
 from amp_cli.protocol.urls import is_direct
+from amp_cli.protocol.usage import Usage
 from amp_cli.protocol.wire import (
     MAX_FILE_BYTES,
     Channel,
@@ -410,6 +411,11 @@ class Conversation(SavedChat):
         # Unless it waits for a review, the post's own save takes it to the disk in a moment.
         self._store.save_draft(self, draft, durable=self.settings.review)
         return draft
+
+    def add_usage(self, usage: Usage) -> None:
+        """Count what composing a reply took. The caller holds the lock."""
+        if usage:
+            self._store.save_usage(self, self.usage + usage)
 
     def drop_draft(self) -> None:
         """Forget a reply that was never posted."""

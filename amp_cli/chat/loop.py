@@ -4,6 +4,7 @@ It keeps nothing that matters in memory, so a new one carries on from wherever t
 """
 
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
@@ -87,6 +88,9 @@ class Audience:
     ask: Callable[[], str] | None = None
     """Returns a message that the person wrote, for the `human` runtime."""
 
+    writing: Callable[[str], None] | None = None
+    """Is shown a model's reply so far, each time it changes. It may never be sent."""
+
 
 def run(
     chat: Conversation,
@@ -101,7 +105,7 @@ def run(
     `runtime` composes each reply. Without it, the one in the chat's settings does.
     """
     loop = Loop(chat, runtime, audience=audience, allow_secrets=allow_secrets)
-    with chat.lock, chat.patience.lasting(chat.settings.retry_seconds):
+    with closing(loop.runtime), chat.lock, chat.patience.lasting(chat.settings.retry_seconds):
         chat.refresh()
         while loop.step():
             while not loop.can_speak and not chat.poll():
@@ -154,6 +158,7 @@ class Loop:
             settings=chat.workdir.settings,
             stop=chat.patience.stop,
             ask=self.audience.ask,
+            on_text=self.audience.writing,
         )
         if runtime:
             self.runtime = runtimes.from_function(runtime, host)
@@ -164,6 +169,7 @@ class Loop:
         is_confined = not (runtime or settings.command) and settings.tools == "none"
         is_person = not runtime and settings.runtime == "human"
         self._reach = "any" if is_person else "none" if is_confined else "read"
+        self._has_process = not runtime and settings.runtime in runtimes.AGENT_CLIS
         self.messages: list[Message] = []
         self._announced: Move | None = None
 
@@ -195,8 +201,15 @@ class Loop:
             self._announced = move
             self._announce(move)
 
+    def prepare(self, *, for_another_chat: bool = False) -> None:
+        """Have an agent CLI get ready for our next turn, or for the first of a chat like this."""
+        if self._has_process:
+            messages = [] if for_another_chat else self.messages
+            self.runtime.prepare(next_turn(self.chat, messages, self.context, ()))
+
     def _announce(self, move: Move) -> None:
         if move is Move.WAIT:
+            self.prepare()
             self.audience.waiting()
         elif move is Move.STOP:
             self.audience.paused()
@@ -259,6 +272,7 @@ class Loop:
         while True:
             known = self.chat.notes()
             reply = self.runtime.reply(next_turn(self.chat, self.messages, self.context, notes))
+            self.chat.add_usage(reply.usage)
             if self.chat.notes() == known:
                 return self._keep(reply)
             self.audience.note("Composing again, with your note.")

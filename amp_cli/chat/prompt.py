@@ -58,9 +58,10 @@ def next_turn(
     size = _ANY_SIZE if channel.has(Feature.FILES) else _ONE_POST
     parts = [chat.workdir.profile, _RULES.format(size=size)]
     if settings.result_file:
-        parts.append(_NEEDS_RESULT)
-    if settings.result_file or proposal:
-        parts.append(_PROPOSING)
+        parts += [_NEEDS_RESULT, _PROPOSING]
+    status = _status(chat, messages)
+    if proposal and not settings.result_file:  # new instructions would empty the provider's cache
+        status += f"\n\n{_PROPOSING}"
     standing = [*([settings.brief] if settings.brief else []), *chat.notes()]
     if (schema := settings.schema) is not None:
         parts.append(f"The result must be JSON that fits this schema:\n\n{describe(schema)}")
@@ -81,7 +82,7 @@ def next_turn(
         context=context,
         earlier=chat.earlier(),
         images=attached.images(messages),
-        status=_status(chat, messages),
+        status=status,
         proposal_seq=proposal.seq if proposal else None,
     )
 

@@ -40,6 +40,7 @@ def status(saved: SavedChat, recent: list[Message], unread: int, now: datetime) 
         "draft_kept": saved.draft is not None and not is_over,
         "question": None if is_over else saved.question,
         "unread": unread,
+        "usage": saved.usage.as_json(),
         **_receipt(saved, recent),
         "created_at": channel.created_at.isoformat(),
         "updated_at": updated_at.isoformat(),

@@ -7,7 +7,7 @@ a poll can fetch again, so it is saved without waiting for the disk.
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from datetime import datetime
 from pathlib import Path
 from threading import RLock
@@ -18,6 +18,7 @@ import msgspec
 from amp_cli import database
 from amp_cli.errors import StorageError
 from amp_cli.protocol.transcript import SEATS, Attachment, Carriage, Message, Role
+from amp_cli.protocol.usage import Usage
 from amp_cli.protocol.wire import Channel, Member
 from amp_cli.workdir.attachments import Attachments
 from amp_cli.workdir.folders import STATE_FOLDER, state_folder
@@ -42,6 +43,7 @@ MIGRATIONS = [
     [
         "ALTER TABLE chats ADD first_files TEXT NOT NULL DEFAULT '[]'",
         "ALTER TABLE chats ADD question TEXT NOT NULL DEFAULT 'null'",
+        "ALTER TABLE chats ADD usage TEXT NOT NULL DEFAULT '{}'",
         "ALTER TABLE messages ADD time TEXT",
         "ALTER TABLE messages ADD attachments TEXT NOT NULL DEFAULT '[]'",
         "ALTER TABLE messages ADD carriage TEXT NOT NULL DEFAULT '{}'",
@@ -119,6 +121,7 @@ class SavedChat:
     result_written_to: str | None = None
     first_files: tuple[Attachment, ...] = ()  # they go with our first message
     question: str | None = None  # our agent waits for its owner's answer to this
+    usage: Usage = field(default_factory=Usage)  # of all that our runtime composed, sent or not
 
     @property
     def peer(self) -> Member | None:
@@ -127,7 +130,7 @@ class SavedChat:
         return others[0] if others else None
 
 
-_FIELDS = [field.name for field in fields(SavedChat)]
+_FIELDS = [one.name for one in fields(SavedChat)]
 
 
 def chat_folder(workdir: Path, chat_id: str) -> Path:
@@ -184,6 +187,10 @@ class ChatStore:
     def save_first_files(self, chat: SavedChat, files: tuple[Attachment, ...]) -> None:
         """Keep the files that go with our first message."""
         self._set(chat, "first_files", files, durable=True)
+
+    def save_usage(self, chat: SavedChat, usage: Usage) -> None:
+        """Replace the total of what our runtime has used."""
+        self._set(chat, "usage", usage, durable=False)
 
     def mark_shown(self, chat: SavedChat, seq: int) -> None:
         """Note that the caller has been given every message up to `seq`."""

@@ -48,6 +48,9 @@ def follow(
     except (Unreachable, RuntimeFailed, StorageError, Interrupted) as error:
         error.add_hint(resume)
         raise
+    finally:
+        if chat.usage:
+            printer.say(f"Your agent has used {chat.usage}.")
     printer.event(events.state(chat))
     printer.next_step(chat)
 
@@ -59,10 +62,14 @@ class TerminalAudience(loop.Audience):
         self.printer = printer
         self.chat = chat
         self.ask = self._ask
+        if has_person():
+            self.writing = lambda text: printer.terminal.draft(text)
         self.holding = False
         self.may_ask = True
 
     def message(self, line: Message) -> None:
+        if line.mine:
+            self.printer.terminal.draft("")
         self.printer.message(self.chat, line)
         if line.seq == self.chat.seq:
             self.chat.mark_read()

@@ -99,6 +99,7 @@ def status(chat: ChatId = None, json: JsonFlag = False) -> None:
         if "host" in facts:
             running = "process {pid}, on UDP port {port}"
             rows["Host"] = running.format(**facts["host"]) if facts["host"] else "not running"
+        rows["Used"] = str(saved.usage)
         if facts["draft_kept"]:
             rows["Draft"] = f"kept; `amp resume --chat {saved.id} --review` shows it"
         lines = [

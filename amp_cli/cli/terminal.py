@@ -114,6 +114,11 @@ class Terminal:
         if self._keyboard:
             self._keyboard.show_status(text)
 
+    def draft(self, text: str) -> None:
+        """Show the end of a reply that is being written, until the status changes."""
+        if self._keyboard:
+            self._keyboard.show_draft(text)
+
     def progress(self, text: str) -> None:
         """Show how far a transfer is, on a line that is written over. An empty text ends it."""
         if self._keyboard:

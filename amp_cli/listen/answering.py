@@ -177,6 +177,9 @@ class Answering(Audience):
             terms.log.ended(chat)
         self._shown_status = status
         if status == "closed":
+            if self._loop:  # its process is emptied and kept, so that the next call finds one
+                self._loop.prepare(for_another_chat=True)
+                self._loop = None
             chat.leave()
         if status != "open":
             self.put_down()

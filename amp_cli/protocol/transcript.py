@@ -146,7 +146,8 @@ def flaw(message: Message) -> str | None:
 
 def proposal(message: Message) -> Proposal | None:
     """Return what one message proposes."""
-    if flaw(message):
+    # The first test is only for speed: every turn asks this of a long chat's every message.
+    if not (message.attachments or "result" in message.body.lower()) or flaw(message):
         return None
     if file := next((file for file in message.attachments if file.is_result), None):
         return Proposal(message.seq, file.sha256, None, file, needs_receipt=True)

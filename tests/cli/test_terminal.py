@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.runtimes.conftest import stand_in  # noqa: F401
+
 termios = pytest.importorskip("termios")
 
 # The spinner never turns, so whatever appears was drawn because something changed.
@@ -70,6 +72,21 @@ def test_the_status_line_follows_the_turn(amp, terminal, agent, token):
     screen.type("\x03")
     screen.expect("amp resume --chat")
     assert screen.process.wait(30) == 130
+
+
+def test_a_reply_is_shown_unsent_as_it_is_written(amp, terminal, token, stand_in):  # noqa: F811
+    stand_in("claude", {"text": "Monday?\x1b]0;title\x07", "hold": "go"}, "Bye.\n[[done]]")
+    screen = terminal("-C", "a", "resume", "--runtime", "claude", "--tools", "full")
+    screen.expect("Not sent yet:")
+    screen.expect("Monday?")
+    assert b"\x1b]0;" not in screen.shown
+    assert amp("-C", "b", "status", "--json").events[0]["turn_count"] == 0
+    Path("a/go").touch()
+    amp("-C", "b", "wait")
+    amp("-C", "b", "send", "Yes.")
+    screen.expect("Your agent has used 200 tokens in (80 cached), 14 out")
+    assert screen.process.wait(30) == 0
+    assert "200 tokens in" in amp("-C", "a", "status").out
 
 
 def test_a_typed_line_goes_to_our_agent_and_not_to_the_peer(amp, terminal, token):

@@ -51,6 +51,8 @@ def claude(step):
         message(0, step["remark"], "tool_use", {"type": "tool_use"})
         emit(type="user")
     message(1, step["text"], "max_tokens" if "cut" in step else "end_turn")
+    while "hold" in step and not Path(step["hold"]).exists():
+        time.sleep(0.01)
     if "cut" in step:
         emit(type="user")
         message(2, "The rest.", "end_turn")
