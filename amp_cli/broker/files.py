@@ -56,12 +56,16 @@ class FileService:
 
     def read(self, file: StoredFile, start: int, end: int) -> Iterator[bytes]:
         """Yield the bytes from `start` up to `end`, a block at a time."""
-        while start < end:
-            block = self._contents.read(file.id, start)[: end - start]
-            if not block:
+
+        def next_block() -> bytes:  # a generator would keep the last while its reader dawdles
+            nonlocal start
+            block = self._contents.read(file.id, start)[: end - start] if start < end else b""
+            if start < end and not block:
                 raise StorageError("A file was erased while it was being read.")
             start += len(block)
-            yield block
+            return block
+
+        return iter(next_block, b"")
 
     def sweep(self, most: int = 2**31 - 1) -> None:
         """Discard files that no message named in time, and erase the bytes of discarded ones."""

@@ -8,6 +8,7 @@ from amp_cli.broker.errors import RequestRefused
 from amp_cli.clock import Clock
 
 MAX_REQUEST_BYTES = 256 * 1024
+MAX_HEAD_BYTES = 32 * 1024  # of the query and the headers
 MAX_TURNS = 2000
 MAX_TTL_SECONDS = 7 * 24 * 3600
 MAX_OPEN_CHANNELS_PER_OWNER = 1000

@@ -77,6 +77,21 @@ def test_headers_with_no_end_are_dropped(serve):
     assert until_dropped(dial(UNFINISHED[1] + b"X: " + b"x" * 3_000_000)) == b""
 
 
+def test_a_held_poll_cannot_keep_much_in_memory(serve):
+    server, dial = serve(MAX_BUFFERED_BYTES=50_000)
+    alice = server.agent("alice")
+    target = f"/channels/{alice.open()}/messages?agent_id={alice.agent_id}&wait=2"
+
+    def hold(padding):
+        head = f"Host: x\r\nX-API-Key: {alice.api_key}\r\nConnection: close\r\nX: {'x' * padding}"
+        return dial(f"GET {target} HTTP/1.1\r\n{head}\r\n\r\n".encode())
+
+    assert until_dropped(hold(40_000)).startswith(b"HTTP/1.1 431")
+    usual, *padded = map(hold, [0, 20_000, 20_000, 20_000])
+    assert until_dropped(usual).startswith(b"HTTP/1.1 200")
+    assert sorted(bool(until_dropped(client)) for client in padded) == [False, True, True]
+
+
 @pytest.mark.parametrize("limit", [{"IDLE_SECONDS": 0.3}, {"MAX_BUFFERED_BYTES": 50_000}])
 def test_a_reader_that_stalls_is_dropped_with_an_answer_that_is_plainly_cut(serve, limit):
     server, dial = serve(**limit)

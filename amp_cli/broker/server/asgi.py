@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, suppress
 from functools import lru_cache, partial
+from itertools import chain
 
 from starlette.types import Receive, Scope, Send
 
@@ -92,11 +93,11 @@ class BrokerApp:
         body, unread = await _read_body(receive)
         if body is None:
             return  # the client has left
-        request = self._request(scope, body)
+        request = self._request(scope, b"" if scope["method"] == "GET" else body)
         known = request.headers.get
         caller = known("x-api-key") or known("authorization") or known("cookie") or request.client
         try:
-            response = await self._answer(request, caller, receive)
+            response = _refuse_long_head(scope) or await self._answer(request, caller, receive)
             while unread and response and response.status < 300:  # only an upload gets this far
                 body, unread = await _read_body(receive)
                 if body is None:
@@ -132,6 +133,8 @@ class BrokerApp:
                 await send(_body(part or b"", more=part is not None))
                 if part is None:
                     return
+                del part  # or each of a crowd of slow readers would keep one in memory
+                await send(_body(b"", more=True))  # returns when there is room for the next
         except StorageError as error:
             # uvicorn hangs up on an unfinished answer, so no client takes it for the whole.
             self._failure = error.message
@@ -202,6 +205,14 @@ def _names_this_machine(origin: str) -> bool:
     with suppress(ValueError):  # the Host header can hold anything
         return is_loopback(origin)
     return False
+
+
+def _refuse_long_head(scope: Scope) -> Response | None:
+    size = len(scope["query_string"]) + sum(map(len, chain.from_iterable(scope["headers"])))
+    if size <= limits.MAX_HEAD_BYTES:
+        return None
+    message = f"The query and headers may have {limits.MAX_HEAD_BYTES} bytes"
+    return refuse(RequestRefused(431, "too_large", message))
 
 
 def _body(part: bytes, *, more: bool) -> dict[str, object]:

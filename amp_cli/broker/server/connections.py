@@ -1,8 +1,9 @@
 """Dropping the connections that would use up the server's files or memory.
 
 uvicorn waits for ever for a request to arrive, and for an answer to be read. So each of its
-connections is wrapped in one that knows when the client is the side being waited for. Only those
-are ever dropped: at a deadline or, when files or memory run short, longest wait first.
+connections is wrapped in one that knows when the client is the side being waited for. Those are
+dropped at a deadline or, when files or memory run short, longest wait first. So is a request that
+is large while it waits for its answer.
 """
 
 import asyncio
@@ -17,6 +18,7 @@ from uvicorn.protocols.http.auto import AutoHTTPProtocol
 
 from amp_cli.broker import limits
 
+_USUAL_BYTES = 12 * 1024  # a request with a whole message
 # The task that handles a request inherits this from the call that delivered its first bytes.
 _current: ContextVar["_ClientConnection"] = ContextVar("connection")
 
@@ -111,6 +113,7 @@ class _ClientConnection(asyncio.Protocol):
         self._transport: asyncio.Transport | None = None  # the socket, or TLS on top of it
         self._early = b""
         self._received_bytes = 0  # of a request that the app has yet to get in full
+        self._kept_bytes = 0  # of an unusually large one, until it is answered
         self._idle = False
         self._paused = False
 
@@ -165,10 +168,12 @@ class _ClientConnection(asyncio.Protocol):
             self._received_bytes = min(self._received_bytes, limits.MAX_REQUEST_BYTES)
             self._all.extend(self, size_bytes / limits.SLOWEST_BYTES_PER_SECOND)
         else:
+            self._kept_bytes = self._received_bytes if self._received_bytes > _USUAL_BYTES else 0
             self._received_bytes = 0
             self._wait_for_reader()
 
     def answered(self) -> None:
+        self._kept_bytes = 0
         self._idle = True
         self._all.expect(self, limits.IDLE_SECONDS)
         self._count_bytes()
@@ -189,7 +194,7 @@ class _ClientConnection(asyncio.Protocol):
 
     def _count_bytes(self) -> None:
         unsent = self._transport.get_write_buffer_size() if self._paused and self._transport else 0
-        self._all.count_bytes(self, self._received_bytes + unsent or None)
+        self._all.count_bytes(self, self._received_bytes + self._kept_bytes + unsent or None)
 
     def eof_received(self) -> bool | None:
         return self._http.eof_received() if self._transport else None
