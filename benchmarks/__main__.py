@@ -14,6 +14,7 @@ SUBJECTS = [
     "commands",
     "operations",
     "delivery",
+    "reaching",
     "polling",
     "growth",
     "broker",

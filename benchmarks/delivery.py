@@ -124,7 +124,7 @@ def run(report: Report, options: Options) -> None:
 
     def measure(name: str, path: Callable[[Path], AbstractContextManager[Deliver]], runs, at_most):
         with path(scratch / str(len(p50))) as deliver:
-            samples = _sample(deliver, runs)
+            samples = sample(deliver, runs)
         for size, ms in samples.items():
             what = f"{name}, {size:,} bytes (slowest of {runs}: {max(ms):.0f} ms)"
             p50[name, size] = report.row(what, statistics.median(ms), "ms", at_most=at_most)
@@ -166,7 +166,7 @@ def _body(size: int) -> str:
     return " ".join(random.choices(WORDS.split(), k=size))[: size - 1] + "."
 
 
-def _sample(deliver: Deliver, runs: int) -> dict[int, list[float]]:
+def sample(deliver: Deliver, runs: int) -> dict[int, list[float]]:
     for size in SIZES:
         deliver(_body(size))
     samples = {size: [] for size in SIZES}
@@ -236,6 +236,7 @@ def scripted(script: str, pair: Pair) -> Iterator[Deliver]:
 
 
 _mcp, _python = partial(scripted, MCP_SIDE), partial(scripted, PYTHON_SIDE)
+WARM_PATHS = {"loop": _loop, "MCP": _mcp, "Python": _python}
 
 
 @contextmanager
