@@ -5,6 +5,7 @@ from threading import RLock
 
 from amp_cli.chat import events, wording
 from amp_cli.chat.conversation import Conversation
+from amp_cli.cli.chat_printer import dated
 from amp_cli.cli.terminal import Terminal
 from amp_cli.errors import AmpError, BrokerError
 from amp_cli.listen import contacts
@@ -59,10 +60,20 @@ class CallPrinter(CallLog):
             detail = f"{'you, ' if message.mine else ''}chat {chat.id}, turn {message.seq}"
             with self._lock:
                 self._terminal.message(
-                    message.author, masked(message.body), mine=message.mine, detail=detail
+                    message.author,
+                    masked(message.body),
+                    mine=message.mine,
+                    detail=dated(detail, message),
                 )
                 for file in message.attachments:
                     self._terminal.result(masked(wording.file_line(file)))
+
+    def question(self, chat: Conversation) -> None:
+        self._event(events.question(chat), chat)
+        if not self._as_json:
+            with self._lock:
+                self._terminal.quote(f"{_who(chat)}: your agent asks you", chat.question or "")
+                self.note(f'Answer with `amp note --chat {chat.id} "..."`.')
 
     def ended(self, chat: Conversation) -> None:
         self._event(events.state(chat), chat)

@@ -5,6 +5,7 @@ the caller is not left waiting.
 """
 
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
@@ -16,7 +17,7 @@ from amp_cli import runtimes
 from amp_cli.chat import checks, connect
 from amp_cli.chat.conversation import Conversation
 from amp_cli.chat.loop import Audience, Loop
-from amp_cli.chat.store import Seat, Settings
+from amp_cli.chat.store import ChatStore, Seat, Settings
 from amp_cli.client.retry import Patience
 from amp_cli.errors import AmpError, Interrupted, SeatBusy, StorageError, Unreachable, UsageError
 from amp_cli.protocol.contacts import Call
@@ -41,6 +42,9 @@ class CallLog:
 
     def message(self, chat: Conversation, message: Message) -> None:
         """A message arrived, or ours was stored."""
+
+    def question(self, chat: Conversation) -> None:
+        """Our agent asks its owner `chat.question`. Only this chat waits for the note."""
 
     def ended(self, chat: Conversation) -> None:
         """The chat closed, or paused at its limits."""
@@ -116,6 +120,8 @@ class Answering(Audience):
         self._complaint = ""
         self._shown_seq: int | None = None
         self._shown_status = "open"
+        self._shown_question: tuple[int, str | None] = 0, None
+        self._asking_in: str | None = None  # the chat's id, while it waits for the owner
 
     @property
     def is_open(self) -> bool:
@@ -155,6 +161,8 @@ class Answering(Audience):
         self._again_at = None if pause is None else self.stepped_at + pause
 
     def _step(self) -> float | None:
+        if self._still_asks():
+            return OWNER_SECONDS
         terms, chat = self._terms, self._open()
         with chat.lock:
             chat.refresh()
@@ -175,7 +183,11 @@ class Answering(Audience):
         status = chat.channel.status
         if status not in ("open", self._shown_status):
             terms.log.ended(chat)
-        self._shown_status = status
+        asking = chat.id if chat.question and chat.move is Move.SPEAK else None
+        if asking and (chat.seq, chat.question) != self._shown_question:
+            terms.log.question(chat)
+        self._shown_status, self._asking_in = status, asking
+        self._shown_question = chat.seq, chat.question
         if status == "closed":
             if self._loop:  # its process is emptied and kept, so that the next call finds one
                 self._loop.prepare(for_another_chat=True)
@@ -183,7 +195,15 @@ class Answering(Audience):
             chat.leave()
         if status != "open":
             self.put_down()
-        return OWNER_SECONDS if chat.move is Move.SPEAK else None
+        return None if chat.move is not Move.SPEAK else OWNER_SECONDS if asking else 0
+
+    def _still_asks(self) -> bool:
+        """Look for the owner's note on disk, so that a long wait costs the broker nothing."""
+        if not self._asking_in or self.call != self._handled:
+            return False
+        with closing(ChatStore(self._terms.workdir)) as store:
+            saved = store.get(self._asking_in)
+        return bool(saved and saved.question)
 
     def _open(self) -> Conversation:
         terms = self._terms

@@ -102,6 +102,20 @@ def test_a_reply_that_nobody_would_read_is_stopped(amp, spawn, link, workdir):
     assert (refused.status, "removed by its owner" in refused.err) == (5, True)
 
 
+def test_a_chat_that_waits_for_the_owner_holds_no_other_up(amp, spawn, link):
+    careful = (
+        "import json, sys; turn = json.load(sys.stdin); said = turn['messages'][-1]['body']\n"
+        "print(turn['notes'][-1] if turn['notes'] else '[[ask]]\\nMay I?' if '$' in said else 'Hi')"
+    )
+    listener = spawn("-C", "owner", "listen", "--json", "--max-chats", 1, *program(careful))
+    asker = spawn("-C", "ada", "ask", "--to", "helper", "Lend me $5?")
+    asked = read_until(listener, "question")[-1]
+    assert (asked["contact"], asked["body"]) == ("ada", "May I?")
+    assert amp("-C", "ada", "ask", "--to", "helper", "Hello").out == "Hi\n"
+    assert amp("-C", "owner", "note", "--chat", asked["chat"], "Only three.").status == 0
+    assert b"Only three." in asker.communicate(timeout=30)[0]
+
+
 def test_with_no_identity_a_link_serves_this_machine(amp, spawn, workdir):
     for name in "ab":
         (workdir / name).mkdir()
