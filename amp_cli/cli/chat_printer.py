@@ -153,6 +153,11 @@ class ChatPrinter:
         if is_direct(chat.seat.broker_url):
             whose = "this machine, which must stay on" if kind == "builtin" else "the other side"
             output.note(f"A direct chat, encrypted from end to end and hosted by {whose}.")
+            if kind == "builtin":
+                from amp_cli.direct.process import reach_notice
+
+                if notice := reach_notice():
+                    output.note(notice)
         elif kind == "builtin":
             output.note("No identity in this folder: using the built-in broker, on this machine.")
         elif kind == "guest":

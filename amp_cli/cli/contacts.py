@@ -64,7 +64,12 @@ def invite(
         f"Give this link to {name} alone, who saves it with `amp contacts add NAME LINK`. "
         f"Answer with `amp listen{' --direct' if direct else ''}`."
     )
-    if link.broker_url == THIS_MACHINE:
+    if direct:
+        from amp_cli.direct.process import reach_notice
+
+        if notice := reach_notice():
+            output.note(notice)
+    elif link.broker_url == THIS_MACHINE:
         output.note(
             "This folder has no broker, so the link works on this machine only. "
             "For anyone else, invite them with --direct."

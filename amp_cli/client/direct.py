@@ -20,10 +20,10 @@ import httpx
 import iroh
 import msgspec
 
-from amp_cli.client.iroh_binding import copy_in_bulk
+from amp_cli.client.iroh_binding import copy_in_bulk, relay_choice
 from amp_cli.client.retry import Trouble
 from amp_cli.errors import UsageError
-from amp_cli.protocol.urls import DIRECT_SCHEME, relay_choice
+from amp_cli.protocol.urls import DIRECT_SCHEME
 
 T = TypeVar("T")
 

@@ -13,6 +13,7 @@ import time
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing, contextmanager
 from datetime import datetime, timedelta
+from functools import cache
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
@@ -245,16 +246,21 @@ def _allowed(settings: Mapping[str, str]) -> list[str]:
     return [parse_broker_url(url, "AMP_ALLOW_HTTP") for url in urls]
 
 
-def _trusted(plain: bool, ca_file: str | None) -> ssl.SSLContext | bool:
+def _trusted(plain: bool, ca_file: str | None) -> ssl.SSLContext:
     if plain:
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # unused; loading roots would cost 25 ms
     try:
-        return ssl.create_default_context(cafile=ca_file) if ca_file else True
+        return ssl.create_default_context(cafile=ca_file) if ca_file else _usual_roots()
     except OSError as error:
         raise ConfigError(
             f"SSL_CERT_FILE ({ca_file}) cannot be loaded: {error.strerror}.",
             hint="Point it at the CA's certificate in PEM form.",
         ) from error
+
+
+@cache  # a listener connects once for each chat
+def _usual_roots() -> ssl.SSLContext:
+    return httpx.create_ssl_context()
 
 
 def _hide_channel_urls(record: logging.LogRecord) -> bool:

@@ -1,10 +1,15 @@
-"""iroh's Python binding: whether it is installed, and our one use of its private API."""
+"""iroh's binding: whether it is installed, its relay, and our one use of its private API."""
 
 import ctypes
+import os
+from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Any
 
 from amp_cli.errors import ConfigError
+from amp_cli.protocol.urls import parse_broker_url
+
+RELAY_VARIABLE = "AMP_DIRECT_RELAY"
 
 
 def require_iroh() -> None:
@@ -16,6 +21,30 @@ def require_iroh() -> None:
             "with glibc (x86-64 or ARM), for Apple silicon and for Windows on x86-64. "
             "On other machines, use a broker.",
         )
+
+
+def relay_choice(settings: Mapping[str, str]) -> str | None:
+    """Return `off`, a relay's URL, or None for iroh's public relays.
+
+    A relay sees who talks to whom, so a folder's .env can turn relays off but not name one.
+    """
+    exported = os.environ.get(RELAY_VARIABLE, "").strip()
+    if not (text := exported or settings.get(RELAY_VARIABLE, "").strip()):
+        return None
+    if text.lower() == "off":
+        return "off"
+    if not exported:
+        raise ConfigError(
+            f"This folder's .env names a relay in {RELAY_VARIABLE}, where only `off` counts.",
+            hint=f"If that relay is your choice, export {RELAY_VARIABLE}. If not, delete the line.",
+        )
+    try:
+        return parse_broker_url(text, RELAY_VARIABLE)
+    except ConfigError as error:
+        raise ConfigError(
+            f"{RELAY_VARIABLE} is neither `off` nor a URL.",
+            hint="Set it to off or to https://relay.example. Unset, iroh's public relays are used.",
+        ) from error
 
 
 def copy_in_bulk() -> bool:

@@ -22,12 +22,11 @@ from msgspec.structs import replace
 
 from amp_cli.atomic import write_file
 from amp_cli.broker.builtin import BuiltinBroker
-from amp_cli.client.iroh_binding import require_iroh
+from amp_cli.client.iroh_binding import RELAY_VARIABLE, relay_choice, require_iroh
 from amp_cli.database import storage_errors
 from amp_cli.direct.chats import any_needs_host
 from amp_cli.errors import ConfigError, StorageError
 from amp_cli.home import data_folder
-from amp_cli.protocol.urls import RELAY_VARIABLE, relay_choice
 from amp_cli.secrets import exported_secrets
 
 PORT_VARIABLE = "AMP_DIRECT_PORT"
@@ -99,16 +98,16 @@ class HostFolder:
 
 def start_host(settings: Mapping[str, str]) -> HostState:
     """See that the host runs on the terms that the user chose, and return where it is."""
-    folder, relay, port = HostFolder(), relay_choice(settings), _port_choice(settings)
+    folder, relay, port = HostFolder(), relay_choice(settings), _port_choice()
     with folder.lock("changing"):
         old = folder.read()
         if old and folder.is_held("running"):
             if (relay, port or old.port) == (old.relay, old.port):
                 folder.write(old)  # it stays for a while after each write
                 return old
+            chosen = f"{RELAY_VARIABLE}={old.relay}" if old.relay else f"{RELAY_VARIABLE} unset"
             raise ConfigError(
-                f"The direct host (process {old.pid}) runs on port {old.port} with "
-                f"{RELAY_VARIABLE} {f'={old.relay}' if old.relay else 'unset'}.".replace(" =", "="),
+                f"The direct host (process {old.pid}) runs on port {old.port} with {chosen}.",
                 hint="Use the same settings, or try again when its chats and listeners have ended.",
             )
         return _launch(
@@ -127,6 +126,14 @@ def running_host() -> HostState | None:
     folder = HostFolder()
     with folder.lock("changing"):
         return folder.read() if folder.is_held("running") else None
+
+
+def reach_notice() -> str:
+    """Say who can use a new link, if not everyone can."""
+    if (state := HostFolder().read()) is None or state.has_relay:
+        return ""
+    why = "Relays are off" if state.relay == "off" else "No relay answered"
+    return f"{why}, so the link works only from where UDP port {state.port} here can be reached."
 
 
 def keep_host(is_needed: Callable[[], bool] = lambda: True) -> None:
@@ -168,8 +175,9 @@ class HostedTransport(httpx.BaseTransport):
         self._broker.close()
 
 
-def _port_choice(settings: Mapping[str, str]) -> int | None:
-    if not (text := settings.get(PORT_VARIABLE, "").strip()):
+def _port_choice() -> int | None:
+    """Never from a folder: the port is in every link that this user has given out."""
+    if not (text := os.environ.get(PORT_VARIABLE, "").strip()):
         return None
     if not (text.isdecimal() and len(text) < 6 and 0 < int(text) < 65536):
         raise ConfigError(f"{PORT_VARIABLE} is not a port.", hint="Give one from 1 to 65535.")

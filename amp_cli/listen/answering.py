@@ -119,7 +119,7 @@ class Answering(Audience):
         self._failures = 0
         self._complaint = ""
         self._shown_seq: int | None = None
-        self._shown_status = "open"
+        self._known = "open", 0  # the status and the turn count, as of the last step
         self._shown_question: tuple[int, str | None] = 0, None
         self._asking_in: str | None = None  # the chat's id, while it waits for the owner
 
@@ -132,8 +132,9 @@ class Answering(Audience):
         """Say whether there is something to do."""
         if self._again_at is not None:
             return now >= self._again_at
-        is_silent = self.call.status == "open" and not self.call.turn_count
-        return self.call != self._handled and not is_silent
+        # The list also changes with our own posts, and can be older than what a step has read.
+        is_known = (self.call.status, self.call.turn_count) == self._known
+        return self.call != self._handled and not is_known and self._known[0] != "closed"
 
     def put_down(self) -> None:
         """Let go of all but what is saved. The next step takes the chat up again."""
@@ -181,12 +182,12 @@ class Answering(Audience):
                     terms.log.failed(self.call.contact, chat, error)
                     chat.close(f"over the limit of {terms.max_replies} replies in 24 hours")
         status = chat.channel.status
-        if status not in ("open", self._shown_status):
+        if status not in ("open", self._known[0]):
             terms.log.ended(chat)
         asking = chat.id if chat.question and chat.move is Move.SPEAK else None
         if asking and (chat.seq, chat.question) != self._shown_question:
             terms.log.question(chat)
-        self._shown_status, self._asking_in = status, asking
+        self._known, self._asking_in = (status, chat.channel.turn_count), asking
         self._shown_question = chat.seq, chat.question
         if status == "closed":
             if self._loop:  # its process is emptied and kept, so that the next call finds one

@@ -18,7 +18,7 @@ import httpx
 from filelock import FileLock, Timeout
 
 from amp_cli.chat import seats
-from amp_cli.chat.store import Seat, Settings
+from amp_cli.chat.store import ChatStore, Seat, Settings
 from amp_cli.client import contacts as routes
 from amp_cli.client.api import BrokerClient
 from amp_cli.client.pace import Pace
@@ -99,6 +99,8 @@ class Listener:
         with ExitStack() as cleanup:
             cleanup.callback(self._lock().release)
             self._book = cleanup.enter_context(closing(ContactBook(self.workdir.path)))
+            # Held open, or SQLite would fold its log into the file as each chat ends.
+            cleanup.enter_context(closing(ChatStore(self.workdir.path)))
             if self._direct:
                 from amp_cli.direct.process import taking_calls
 

@@ -1,8 +1,6 @@
 """Broker URLs in one spelling, so that equal brokers compare equal."""
 
 import ipaddress
-import os
-from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from amp_cli.errors import ConfigError
@@ -10,7 +8,6 @@ from amp_cli.errors import ConfigError
 DIRECT_SCHEME = "amp://"  # then an iroh ticket: a public key, and where to find its holder
 THIS_MACHINE = "amp://local"  # the built-in broker of whoever uses the link
 A2A_PREFIX = "a2a+"  # then the URL of an A2A agent, whose chats are on the built-in broker
-RELAY_VARIABLE = "AMP_DIRECT_RELAY"
 
 _KEY_ENDS_AT = len("amp://endpoint") + 52  # base32 of a version byte and a public key
 _DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -67,17 +64,3 @@ def broker_name(url: str) -> str:
     if url.startswith(A2A_PREFIX):
         return f"A2A {url.removeprefix(A2A_PREFIX)}"
     return "direct" if is_direct(url) else "built-in" if url == THIS_MACHINE else url
-
-
-def relay_choice(settings: Mapping[str, str]) -> str | None:
-    """Return `off`, a relay's URL, or None for iroh's public relays."""
-    # What the user exported counts for more than what a folder says.
-    if not (text := (os.environ.get(RELAY_VARIABLE) or settings.get(RELAY_VARIABLE, "")).strip()):
-        return None
-    try:
-        return "off" if text.lower() == "off" else parse_broker_url(text, RELAY_VARIABLE)
-    except ConfigError as error:
-        raise ConfigError(
-            f"{RELAY_VARIABLE} is neither `off` nor a URL.",
-            hint="Set it to off or to https://relay.example. Unset, iroh's public relays are used.",
-        ) from error

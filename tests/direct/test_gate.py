@@ -11,10 +11,12 @@ import amp_cli
 from amp_cli.broker.routes import ROUTES
 from amp_cli.chat.seats import builtin_broker
 from amp_cli.client import iroh_binding
+from amp_cli.client.iroh_binding import relay_choice
 from amp_cli.direct.chats import make_direct
 from amp_cli.direct.gate import Gate
+from amp_cli.errors import ConfigError
 from amp_cli.listen import contacts
-from amp_cli.protocol.urls import is_same_broker, relay_choice
+from amp_cli.protocol.urls import is_same_broker
 from tests.broker.support import Agent, ok
 from tests.cli.conftest import amp  # noqa: F401
 
@@ -85,7 +87,9 @@ def test_without_iroh_amp_says_what_is_missing(amp, monkeypatch):  # noqa: F811
         assert (ran.status, "amp-chat[direct]" in ran.err) == (2, True)
 
 
-def test_a_folder_cannot_turn_relays_back_on(monkeypatch):
+def test_a_folder_can_turn_relays_off_and_no_more(monkeypatch):
+    with pytest.raises(ConfigError, match="only `off` counts"):
+        relay_choice({"AMP_DIRECT_RELAY": "https://relay.example"})
     assert relay_choice({"AMP_DIRECT_RELAY": " OFF "}) == "off"
     monkeypatch.setenv("AMP_DIRECT_RELAY", "off")
     assert relay_choice({"AMP_DIRECT_RELAY": "https://relay.example"}) == "off"
