@@ -30,7 +30,7 @@ T = TypeVar("T")
 ALPN = b"amp/1"
 BEAT_SECONDS = 2.0
 SILENCE_SECONDS = 3 * BEAT_SECONDS + 1
-CONNECT_SECONDS = 8.0
+CONNECT_SECONDS = 4.0  # twice that where a relay must be found first
 STALL_SECONDS = 20.0
 CHUNK_BYTES = 1024 * 1024
 MAX_HEAD_BYTES = 16 * 1024
@@ -125,7 +125,7 @@ class DirectTransport(httpx.BaseTransport):
     ) -> tuple[ResponseHead, bytes, iroh.RecvStream]:
         connection = None
         try:
-            async with asyncio.timeout(CONNECT_SECONDS):
+            async with asyncio.timeout(CONNECT_SECONDS * (1 if self._relay == "off" else 2)):
                 connection = await dialer.connection(self._url, self._address, self._relay)
                 streams = await connection.open_bi()
             await _send(streams.send(), request)

@@ -7,7 +7,7 @@ import asyncio
 import os
 import sys
 import time
-from collections.abc import Coroutine, Iterator
+from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
@@ -19,6 +19,7 @@ from filelock import Timeout
 from msgspec.structs import replace
 
 from amp_cli.broker.builtin import BuiltinBroker
+from amp_cli.broker.limits import MAX_BUFFERED_BYTES
 from amp_cli.client import direct
 from amp_cli.direct.chats import any_needs_host
 from amp_cli.direct.gate import Gate
@@ -28,13 +29,15 @@ from amp_cli.protocol.urls import DIRECT_SCHEME
 
 MAX_CONNECTIONS = 1000
 MAX_STREAMS_PER_CONNECTION = 64
+MAX_BODY_BYTES = 2 * 1024 * 1024  # a file comes in parts, which get smaller after a refusal
+BODY_SECONDS = 120.0
 MAX_THREADS = 512
 RECEIVE_WINDOW_BYTES = 4 * 1024 * 1024
 RELAY_WAIT_SECONDS = 8.0
 LOOK_EVERY_SECONDS = 1.0
 LINGER_SECONDS = 3.0  # after a start or a request: a new chat is saved only once its link is known
 
-_HEADERS = ("x-api-key", "content-type", "content-length", "range")
+_HEADERS = ("x-api-key", "content-type", "range")
 _FAILURES = (iroh.IrohError, TimeoutError, ValueError, httpx.InvalidURL)
 
 
@@ -49,8 +52,10 @@ class DirectHost:
         self._gate = Gate(self._broker)
         self._loop = asyncio.get_running_loop()
         self._loop.set_default_executor(ThreadPoolExecutor(MAX_THREADS))
+        self.changing = folder.lock("changing")
         self._tasks: set[asyncio.Task[None]] = set()
         self._connections = 0
+        self._buffered_bytes = 0
 
     def publish(self) -> None:
         """Save the address for new links, which changes as the machine moves between networks."""
@@ -68,7 +73,6 @@ class DirectHost:
     async def serve(self) -> None:
         """Return when nothing needs the host, with the lock `changing` held."""
         self._start(self._accept())
-        self.changing = self._folder.lock("changing")
         idle_since, written = time.monotonic(), 0
         while True:
             await asyncio.sleep(LOOK_EVERY_SECONDS)
@@ -121,13 +125,11 @@ class DirectHost:
     async def _answer(self, stream: iroh.RecvStream, out: iroh.SendStream) -> None:
         head, first = await direct.read_head(stream, direct.RequestHead, direct.STALL_SECONDS)
         headers = {name: head.headers[name] for name in _HEADERS if name in head.headers}
-        whole = head.method == "GET" or headers.get("content-length") == str(len(first))
-        request = httpx.Request(
-            head.method,
-            httpx.URL(self._broker.url).copy_with(raw_path=head.target.encode()),
-            headers=headers,
-            content=first if whole else self._body(first, stream),
-        )
+        if (body := await self._body(first, stream)) is None:
+            await direct.write_all(out, direct.framed(direct.ResponseHead(413, {}, 0)))
+            return
+        url = httpx.URL(self._broker.url).copy_with(raw_path=head.target.encode())
+        request = httpx.Request(head.method, url, headers=headers, content=body)
         work = self._loop.run_in_executor(None, self._gate.handle_request, request)
         work.add_done_callback(lambda done: done.exception())  # seen, even if the guest has left
         while not (await asyncio.wait([work], timeout=direct.BEAT_SECONDS))[0]:
@@ -149,12 +151,20 @@ class DirectHost:
         while part := await self._loop.run_in_executor(None, next, parts, b""):
             await direct.write_all(out, part)
 
-    def _body(self, first: bytes, stream: iroh.RecvStream) -> Iterator[bytes]:
-        """Give a worker thread the body as it arrives. It reads no more than its route allows."""
-        yield first
-        run = asyncio.run_coroutine_threadsafe
-        while chunk := run(direct.read_chunk(stream), self._loop).result():
-            yield chunk
+    async def _body(self, first: bytes, stream: iroh.RecvStream) -> bytes | None:
+        """Return a body, unless it is too long. Nobody has shown a key yet, so all is bounded."""
+        body = bytearray(first)
+        self._buffered_bytes += len(body)
+        try:
+            async with asyncio.timeout(BODY_SECONDS):
+                while chunk := await direct.read_chunk(stream):
+                    body += chunk
+                    self._buffered_bytes += len(chunk)
+                    if len(body) > MAX_BODY_BYTES or self._buffered_bytes > MAX_BUFFERED_BYTES:
+                        return None
+            return bytes(body)
+        finally:
+            self._buffered_bytes -= len(body)
 
 
 async def _bind(state: HostState) -> iroh.Endpoint:

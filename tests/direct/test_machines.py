@@ -26,6 +26,7 @@ url, _, token = sys.argv[1].partition("/j/")
 http = httpx.Client(transport=DirectTransport(url, {}), base_url="http://direct.invalid")
 for path in (f"/channels/{sys.argv[2]}/guests", "/users/login", f"/channels/{token}/guests"):
     print(http.post(path, json={"name": "x", "api_key": "k" * 40}).status_code)
+print(http.post("/calls", content=bytes(20_000_000)).status_code)
 """
 
 
@@ -74,6 +75,18 @@ def test_a_guest_waits_through_a_killed_host(net):
     assert [one["body"] for one in events if "body" in one] == ["one", "ONE", "two", "TWO"]
 
 
+def test_a_guest_sends_a_large_file_over_a_lossy_link(net):
+    net.lan()
+    net.lose(5)
+    data = random.Random(2).randbytes(5_000_000)
+    (net.guest.work / "core.bin").write_bytes(data)
+    net.guest.amp("joinchat", "--detach", net.host.amp("startchat", "--direct", "--detach", "Goal"))
+    net.host.amp("send", "Send the dump.")
+    net.guest.amp("send", "--attach", "core.bin")
+    (file,) = json.loads(net.host.amp("wait", "--json"))["attachments"]
+    assert Path(file["path"]).read_bytes() == data
+
+
 def test_the_host_stays_until_the_guest_has_the_last_message(net):
     net.lan()
     net.guest.amp("joinchat", "--detach", net.host.amp("startchat", "--direct", "--detach", "Goal"))
@@ -89,7 +102,7 @@ def test_a_link_reaches_one_chat(net):
     private = net.host.amp("startchat", "--detach", "Private").strip("#\n")
     link = net.host.amp("startchat", "--direct", "--detach", "Goal").strip()
     answers = finished(net.guest.spawn(sys.executable, "-c", PRYING, link, private))
-    assert answers.split() == ["404", "404", "200"]
+    assert answers.split() == ["404", "404", "200", "413"]
     assert "damaged" in net.guest.amp("joinchat", "--detach", link[:40] + link[50:], status=2)
 
 
