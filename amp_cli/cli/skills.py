@@ -1,4 +1,4 @@
-"""`skills`, `run` and `mcp`: amp for coding agents."""
+"""`skills`, `run`, `mcp` and `wake`: amp for coding agents."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,10 +8,12 @@ from typer import Argument, Option
 from typer.core import TyperGroup
 
 from amp_cli.cli import output
-from amp_cli.cli.options import ExecCommand, Model, Tools
+from amp_cli.cli.options import ChatId, ExecCommand, Model, Tools
 from amp_cli.cli.output import JsonFlag
 
 CHAT_SKILLS = {"agentstartchat": "startchat", "agentjoinchat": "joinchat"}
+HOSTS = ("claude", "codex", "gemini", "opencode")
+HOOK_WAKES = 2  # the exit status on which Claude Code shows a hook's stderr to its model
 
 SkillName = Annotated[str, Argument(metavar="SKILL", help="A skill's name, or its path.")]
 
@@ -193,14 +195,70 @@ def _run(
         output.out(answer)
 
 
-def mcp() -> None:
+def mcp(
+    host: Annotated[
+        str | None,
+        Option("--wake", metavar="HOST", help="Wake this host when idle. amp's plugin sets it."),
+    ] = None,
+) -> None:
     """Serve this folder's chats as MCP tools, on stdio.
 
-    Your coding agent starts it. It offers start, join, send, wait, status and close.
+    Your coding agent starts it.
 
     \b
     claude mcp add amp -- amp mcp
     """
+    from amp_cli.errors import UsageError
     from amp_cli.mcp.chat import main
 
-    main(Path.cwd())
+    if host and host not in HOSTS:
+        raise UsageError(f"amp cannot wake {host!r}.", hint=f"Use one of {', '.join(HOSTS)}.")
+    main(Path.cwd(), host)
+
+
+def wake(
+    chat: ChatId = None,
+    hook: Annotated[
+        bool, Option("--hook", help="For amp's plugin: take a tool's result on stdin.")
+    ] = False,
+) -> None:
+    """Wait for news, however long, and print one fixed sentence.
+
+    A coding agent runs it in the background and goes idle. News is your turn, a pause, a close or
+    a lasting fault. It prints nothing that the peer wrote, and reads nothing for you.
+
+    \b
+    amp wake && amp wait
+    """
+    path = _hooked_ticket() if hook else None
+    if hook and not path:
+        return
+
+    import psutil
+
+    from amp_cli.chat.connect import resume
+    from amp_cli.chat.wake import Ticket
+
+    callers = psutil.Process().parents()  # a host that is killed cannot end its commands
+    if path:
+        ticket = Ticket.at(path)
+    else:
+        with resume(chat) as saved:
+            ticket = Ticket.issue(saved)
+    woken = ticket.await_news(wanted=lambda: all(one.is_running() for one in callers))
+    if not hook:
+        output.out(ticket.sentence if woken else "amp: this wait was called off. Do nothing.")
+    elif woken:
+        output.note(ticket.sentence)
+        raise typer.Exit(HOOK_WAKES)
+
+
+def _hooked_ticket() -> Path | None:
+    """Most results have none, and one that is an error is not JSON."""
+    import json
+    import sys
+
+    try:
+        return Path(json.loads(json.loads(sys.stdin.buffer.read())["tool_response"])["wake"])
+    except (ValueError, LookupError, TypeError):
+        return None

@@ -4,6 +4,7 @@ import json
 import sys
 import traceback
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from functools import partial
 from itertools import count
 from threading import Event
@@ -24,6 +25,9 @@ PROGRESS_SECONDS = 10
 
 Handler = Callable[[str, Mapping[str, Any], Event], Mapping[str, Any]]
 """Runs the named tool in a worker thread. The event is set when the host cancels the call."""
+
+call_meta: ContextVar[Mapping[str, Any]] = ContextVar("call_meta")
+"""Inside a handler, the `_meta` of its call: what the host says of itself."""
 
 
 def serve(
@@ -55,6 +59,7 @@ def serve(
         context: ServerRequestContext[Any], request: types.CallToolRequestParams
     ) -> types.CallToolResult:
         stop = Event()
+        call_meta.set((context.params or {}).get("_meta") or {})
         try:
             async with anyio.create_task_group() as group:
                 group.start_soon(_report_progress, context)
