@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+import httpx
+
 from amp_cli.chat.connect import resume
 from amp_cli.chat.conversation import Conversation
 from amp_cli.client.retry import Patience
@@ -64,12 +66,15 @@ class Ticket:
         return f"amp: chat {self.chat_id} has news. Read it with amp's `wait`, and carry on."
 
     def await_news(
-        self, patience: Patience | None = None, wanted: Callable[[], bool] = lambda: True
+        self,
+        wanted: Callable[[], bool] = lambda: True,
+        transport: httpx.BaseTransport | None = None,
+        patience: Patience | None = None,
     ) -> bool:
         """Wait for our turn, a pause, a close or a lasting fault. Say whether to wake the agent."""
         try:
             known_pause = self.path.read_text()
-            with resume(self.chat_id, workdir=self.workdir, patience=patience) as chat:
+            with resume(self.chat_id, workdir=self.workdir, transport=transport, patience=patience) as chat:
                 chat.patience.seconds = chat.settings.retry_seconds
                 while not _has_news(chat, known_pause):
                     if not (self.path.exists() and wanted()):

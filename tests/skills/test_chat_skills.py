@@ -2,9 +2,11 @@
 
 import re
 import shlex
+from pathlib import Path
 
 import pytest
 
+from amp_cli.chat.wake import Ticket
 from amp_cli.clock import Clock
 from amp_cli.errors import Exit
 from amp_cli.skills import find_skill
@@ -27,9 +29,13 @@ class Agent:
         path.write_bytes(text.encode())
 
     def run(self, word, *extra, invite="", status=0):
-        (command,) = {line for line in self.commands if word in line.split()}
+        def is_it(line):
+            return word in line.split() and (word == "--propose" or "--propose" not in line)
+
+        (command,) = {line for line in self.commands if is_it(line)}
         self.unused.discard(command)
         words = shlex.split(command.replace("ID", self.id).replace("INVITE", invite))
+        words = ["ours.md" if one == "FILE" else one for one in words]
         done = self.amp("-C", self.folder, *words, *extra)
         assert done.status == status, done.err
         if word.endswith("chat"):
@@ -67,6 +73,7 @@ def test_every_command_shown_works(agents):
         token = connect(ada, bob)
         bob.say("Me first", status=Exit.REFUSED)
         ada.say(AWKWARD)
+        assert bob.run("wake") == Ticket(bob.folder, bob.id, "").sentence + "\n"
         assert "| EOF\n| '@\n| 你好\n" in bob.run("wait")
         if last is ada:
             bob.say("Fine by me")
@@ -83,15 +90,39 @@ def test_every_command_shown_works(agents):
         connect(ada, bob)
         last.run("close")
         assert "closed" in other.run("wait")
+        other.run("wake")
+
+        connect(ada, bob)
+        other.run("result", status=Exit.NO_ANSWER)
+        if last is bob:
+            ada.say("Yours?")
+            bob.run("wait")
+        (last.folder / "ours.md").write_bytes(AWKWARD.encode())
+        last.run("--propose", "--timeout", "0")
+        assert "A result is proposed" in other.run("wait")
+        assert "closed (reason: agreed)" in other.run("--agree")
+        assert last.run("result") == other.run("result") == AWKWARD
     assert ada.unused == bob.unused == set()
 
 
-def test_agreeing_as_the_skills_say_closes_the_chat(agents):
+def test_every_option_that_the_skills_name_does_what_they_say(agents):
     ada, bob = agents
-    connect(ada, bob)
-    ada.say("```result\nFriday\n```\n")
-    bob.run("wait")
-    assert "closed (reason: agreed)" in bob.say("Yes.\r\n[[agree]]\r\n")
+    ada.write("goal.md", "Agree on a day")
+    for agent in agents:
+        (agent.folder / "shape.json").write_text('{"required": ["day"]}')
+    (ada.folder / "ours.md").write_text('{"day": "Friday"}')
+    (ada.folder / "log.bin").write_bytes(bytes(range(256)))
+    result = ["--result", "day.json", "--schema", "shape.json"]
+    said = ada.run("startchat", *result, "--max-turns", "20", "--ttl", "2h")
+    bob.run("joinchat", *result, invite=re.match(r"#(\w{22})\n", said)[1])
+
+    ada.write("reply-ID.md", "See the log.")
+    ada.run("--propose", "--attach", "log.bin", "--timeout", "0")
+    saved = re.search(r"File: log.bin \(.*?\) (.+)", bob.run("wait"))[1]
+    assert Path(saved).read_bytes() == bytes(range(256))
+    bob.run("--agree")
+    ada.run("wait")
+    assert {(agent.folder / "day.json").read_text() for agent in agents} == {'{"day": "Friday"}'}
 
 
 def test_ending_before_anyone_joins_leaves_the_chat_open_as_the_skills_say(agents):
