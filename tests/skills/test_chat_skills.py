@@ -98,6 +98,7 @@ def test_every_command_shown_works(agents):
             ada.say("Yours?")
             bob.run("wait")
         (last.folder / "ours.md").write_bytes(AWKWARD.encode())
+        last.write("reply-ID.md", "How about this?")
         last.run("--propose", "--timeout", "0")
         assert "A result is proposed" in other.run("wait")
         assert "closed (reason: agreed)" in other.run("--agree")
