@@ -74,7 +74,9 @@ class Ticket:
         """Wait for our turn, a pause, a close or a lasting fault. Say whether to wake the agent."""
         try:
             known_pause = self.path.read_text()
-            with resume(self.chat_id, workdir=self.workdir, transport=transport, patience=patience) as chat:
+            with resume(
+                self.chat_id, workdir=self.workdir, transport=transport, patience=patience
+            ) as chat:
                 chat.patience.seconds = chat.settings.retry_seconds
                 while not _has_news(chat, known_pause):
                     if not (self.path.exists() and wanted()):

@@ -54,6 +54,7 @@ SECTIONS = {
         "skills": "skills:skills",
         "run": "skills:run",
         "mcp": "skills:mcp",
+        "wake": "skills:wake",
     },
     "Set up and host": {
         "init": "setup:init",

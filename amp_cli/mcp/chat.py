@@ -10,26 +10,29 @@ from typing import Annotated, Any, ClassVar
 from msgspec import UNSET, Meta, UnsetType
 from msgspec.structs import replace
 
-from amp_cli.chat import connect, events, saved, wording
+from amp_cli.chat import connect, events, results, saved, wording
 from amp_cli.chat.conversation import DEFAULT_WAIT_SECONDS, Conversation
 from amp_cli.chat.files import File, check_sendable
 from amp_cli.chat.lookup import MAX_LISTED, NoSuchChat, SeveralChats, find_chat
 from amp_cli.chat.schema import read_schema
 from amp_cli.chat.store import Settings
+from amp_cli.chat.wake import Ticket
 from amp_cli.client.retry import Patience
 from amp_cli.errors import AmpError, Refused, UsageError
+from amp_cli.mcp.paging import GOAL_SEQ, fitted
+from amp_cli.mcp.waking import Alarm, alarm_for, instructions_for
 from amp_cli.protocol.contacts import parse_name
 from amp_cli.protocol.text import one_line
-from amp_cli.protocol.transcript import Message, Move
-from amp_cli.protocol.wire import MAX_BODY_BYTES
+from amp_cli.protocol.transcript import Message, Move, Proposal
 from amp_cli.secrets import Readable
-from amp_cli.tools import Result, Tool
+from amp_cli.tools import Result, Tool, page
 from amp_cli.tools.server import serve
 from amp_cli.workdir.contacts import contact_names
 from amp_cli.workdir.folders import STATE_FOLDER
 from amp_cli.workdir.identity import read_workdir
 
 MAX_WAIT_SECONDS = 240  # Codex ends a call at 300 s, and a send can spend some time retrying
+BEFORE_IDLE_SECONDS = 10  # an answer that comes this soon saves the two model calls of a waking
 
 INSTRUCTIONS = """\
 Talk with another owner's agent, one message each in turn. Begin with `start` or `join`, then \
@@ -54,7 +57,10 @@ _LEFT_OPEN = (
 )
 
 ChatId = Annotated[str, Meta(description="The chat's id. Needed when several are open.")]
-WaitSeconds = Annotated[float, Meta(ge=0, le=MAX_WAIT_SECONDS, description="Time to wait.")]
+WaitSeconds = Annotated[
+    Annotated[float, Meta(ge=0, le=MAX_WAIT_SECONDS)] | UnsetType,
+    Meta(description="Time to wait. Best left out."),
+]
 Paths = Annotated[tuple[str, ...], Meta(description="Files of this folder to send with it.")]
 ResultFile = Annotated[str, Meta(description="Work toward an agreed result; save it in this file.")]
 SchemaFile = Annotated[str, Meta(description="A file with a JSON Schema that the result must fit.")]
@@ -64,8 +70,9 @@ Limit = Annotated[int, Meta(ge=1)] | UnsetType
 class Chats:
     """One workdir's chats. The last one used stays connected, so a turn needs no set-up."""
 
-    def __init__(self, workdir: Path) -> None:
+    def __init__(self, workdir: Path, host: str | None = None) -> None:
         self.workdir = workdir
+        self._host = host
         self._idle: Conversation | None = None
         self._lock = Lock()
 
@@ -73,7 +80,8 @@ class Chats:
         """Run one tool."""
         request = _ChatTool.among(_TOOLS, name).parse(arguments)
         try:
-            return request.run(_Use(self, Patience(stop=stop)))
+            use = _Use(self, Patience(stop=stop), alarm_for(self._host, self.workdir))
+            return fitted(request.run(use))
         except AmpError as error:
             error.hint = _HINTS.get(error.code, error.hint)
             raise
@@ -109,6 +117,29 @@ class Chats:
 class _Use:
     chats: Chats
     patience: Patience
+    alarm: Alarm | None
+
+    def seconds(self, chat: Conversation, asked: float | UnsetType) -> float:
+        """Return how long to wait inside a call."""
+        if asked is not UNSET:
+            return asked
+        if self.alarm:
+            return BEFORE_IDLE_SECONDS if chat.peer else 0
+        return DEFAULT_WAIT_SECONDS
+
+    def wait(self, chat: Conversation, seconds: float) -> list[Message]:
+        """Wait inside a call. Nothing wakes the agent for what this brings."""
+        Ticket.void(chat)
+        return chat.wait(seconds).messages
+
+    def report(self, chat: Conversation, lines: list[Message]) -> Result:
+        """Say where a chat stands and, if the agent now has to wait, have it woken."""
+        result = _report(chat, lines)
+        if not self.alarm or result["state"] not in ("waiting", "paused"):
+            Ticket.void(chat)
+            return result
+        told = self.alarm(chat)
+        return result | told if result["state"] == "waiting" else told | result
 
     def file(self, name: str, chat: Conversation | None = None) -> File:
         """Return a file that may be sent. The host's sandbox does not bind this server."""
@@ -203,7 +234,7 @@ class _Join(_ChatTool, kw_only=True):
             if files:
                 chat.attach_first(files)
             chat.read()
-            return events.joined(chat) | _report(chat, chat.messages())
+            return events.joined(chat) | use.report(chat, chat.messages())
 
 
 class _Send(_ChatTool, kw_only=True):
@@ -216,7 +247,7 @@ class _Send(_ChatTool, kw_only=True):
     agree: Annotated[bool, Meta(description="Accept the peer's proposed result, as read.")] = False
     chat: ChatId = ""
     done: Annotated[bool, Meta(description="The job is finished: also close the chat.")] = False
-    wait_seconds: WaitSeconds = DEFAULT_WAIT_SECONDS
+    wait_seconds: WaitSeconds = UNSET
 
     def run(self, use: _Use) -> Result:
         with use.chats.chat(self.chat, use.patience) as chat:
@@ -228,13 +259,14 @@ class _Send(_ChatTool, kw_only=True):
                 done=self.done,
             )
             if self.done and chat.peer is None and chat.move is Move.WAIT:
-                return {"sent_seq": sent.seq} | _report(chat, []) | {"next": _LEFT_OPEN}
+                return {"sent_seq": sent.seq} | use.report(chat, []) | {"next": _LEFT_OPEN}
             try:
-                news = chat.wait(self.wait_seconds) if self.wait_seconds else chat.read()
+                seconds = use.seconds(chat, self.wait_seconds)
+                answer = use.wait(chat, seconds) if seconds else chat.read().messages
             except AmpError as error:
                 error.hint = "The message was sent. Call `wait` for the answer."
                 raise
-            return {"sent_seq": sent.seq} | _report(chat, news.messages)
+            return {"sent_seq": sent.seq} | use.report(chat, answer)
 
 
 class _Wait(_ChatTool, kw_only=True):
@@ -242,11 +274,53 @@ class _Wait(_ChatTool, kw_only=True):
 
     tool = "wait"
     chat: ChatId = ""
-    wait_seconds: WaitSeconds = DEFAULT_WAIT_SECONDS
+    wait_seconds: WaitSeconds = UNSET
 
     def run(self, use: _Use) -> Result:
         with use.chats.chat(self.chat, use.patience) as chat:
-            return _report(chat, chat.wait(self.wait_seconds).messages)
+            return use.report(chat, use.wait(chat, use.seconds(chat, self.wait_seconds)))
+
+
+class _ReadPage(_ChatTool, kw_only=True):
+    """Read a chat's long message or text file, in pages: pass `next_offset` back as `offset`.
+    With neither `seq` nor `file`, read the result that is agreed, or else proposed to you."""
+
+    tool = "read"
+    changes: ClassVar = False
+    seq: Annotated[int | UnsetType, Meta(description="A message's `seq`, or 0 for the goal.")] = (
+        UNSET
+    )
+    file: Annotated[str, Meta(description="An attachment's `path`.")] = ""
+    offset: int = 0
+    chat: ChatId = ""
+
+    def run(self, use: _Use) -> Result:
+        # Not the shared connection: a page does not count as having read the latest message.
+        workdir = use.chats.workdir
+        with connect.resume(self.chat or None, workdir=workdir, patience=use.patience) as chat:
+            chat.peek()
+            return page(self._text(chat), self.offset)
+
+    def _text(self, chat: Conversation) -> str:
+        if self.file:
+            files = [one for one in chat.attachments() if self.file in (one.path, one.name)]
+            if not files:
+                raise UsageError("This chat has no such file.", hint="Pass an attachment's `path`.")
+            wanted = Proposal(0, files[0].sha256, None, files[0], needs_receipt=False)
+        elif self.seq is UNSET:
+            wanted = chat.offer() or chat.require_result()
+        elif self.seq == GOAL_SEQ:
+            return chat.channel.initial_prompt
+        elif (found := chat.messages(after=self.seq - 1)) and found[0].seq == self.seq:
+            return found[0].body
+        else:
+            raise UsageError(f"There is no message {self.seq}.", hint=f"The last is {chat.seq}.")
+        if (text := results.text_of(wanted)) is None:
+            raise UsageError(
+                f"It is not UTF-8 text of at most {results.MAX_CHECKED_BYTES >> 20} MiB.",
+                hint="Open its `path` with a tool of your own.",
+            )
+        return text
 
 
 class _Status(_ChatTool, kw_only=True):
@@ -297,26 +371,27 @@ class _End(_ChatTool, kw_only=True):
 
     def run(self, use: _Use) -> Result:
         with use.chats.chat(self.chat, use.patience) as chat:
+            Ticket.void(chat)
             chat.close(self.reason)
             return _report(chat, chat.read().messages)
 
 
-_TOOLS = {tool.tool: tool for tool in (_Start, _Join, _Send, _Wait, _Status, _Note, _End)}
+_TOOLS = {
+    tool.tool: tool for tool in (_Start, _Join, _Send, _Wait, _ReadPage, _Status, _Note, _End)
+}
 
 
 def _report(chat: Conversation, lines: list[Message]) -> Result:
     state, channel = events.state(chat), chat.channel
-    if len(state.get("result", "")) > MAX_BODY_BYTES and "result_file" in state:
-        del state["result"]  # a host would cut it, and the model can open the file
     if state["event"] == "question":
         advice = "Put `body` to your user, and pass on their answer with `note`."
     elif chat.offer() and chat.move is Move.SPEAK:
-        advice = "A result is proposed. Read all of it, then `send` with `agree`, or your own."
+        advice = "A result is proposed. `read` all of it, then `send` with `agree`, or your own."
     elif chat.move is Move.SPEAK:
         advice = "Call `send` with your reply, or `close` if there is nothing left to say."
     elif chat.move is Move.WAIT:
         asks = " The peer is waiting for a person." if chat.peer and chat.peer.asking_since else ""
-        advice = f"Nothing yet.{asks} Call `wait` again."
+        advice = f"Nothing yet.{asks} Call `wait`."
     elif channel.status == "closed":
         advice = "The chat is over. Tell your user the outcome."
     else:
@@ -333,6 +408,7 @@ def _report(chat: Conversation, lines: list[Message]) -> Result:
     }
 
 
-def main(workdir: Path) -> None:
+def main(workdir: Path, host: str | None = None) -> None:
     """Serve the chat tools on stdio."""
-    serve("amp", INSTRUCTIONS, [tool.spec() for tool in _TOOLS.values()], Chats(workdir).call)
+    tools = [tool.spec() for tool in _TOOLS.values()]
+    serve("amp", INSTRUCTIONS + instructions_for(host), tools, Chats(workdir, host).call)

@@ -44,6 +44,16 @@ def alarm_for(host: str | None, workdir: Path) -> Alarm | None:
     return None
 
 
+def instructions_for(host: str | None) -> str:
+    """Return what a host's model must know beforehand. Gemini distrusts a command in a result."""
+    if host != "gemini":
+        return ""
+    return (
+        f" The background waiter is the shell command `{own_command()} wake --chat ID`, with the "
+        "chat's id, run with `is_background`. Start it only when `next` says so."
+    )
+
+
 def _by_hook(chat: Conversation) -> Result:
     """The plugin hands each result to `amp wake --hook`, which finds the ticket in it."""
     return {"wake": str(Ticket.issue(chat).path), "next": _END_TURN}
@@ -67,8 +77,7 @@ def _by_queue(chat: Conversation) -> Result:
 
 
 def _by_background_command(chat: Conversation) -> Result:
-    command = f"{own_command()} wake --chat {chat.id}"
-    return {"next": f"Run `{command}` in your shell, with `is_background`. {_END_TURN}"}
+    return {"next": f"Start the background waiter, as your instructions say. {_END_TURN}"}
 
 
 def _host_process(name: str) -> psutil.Process:

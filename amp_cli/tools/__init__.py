@@ -114,12 +114,12 @@ class Toolbox:
         )
 
 
-def page(text: str, offset: int) -> Result:
+def page(text: str, offset: int, room_bytes: int = MAX_RESULT_BYTES) -> Result:
     """Return as much of `text`, from `offset` on, as every host passes whole to its model."""
     start = max(offset, 0)
-    part = text[start : start + MAX_RESULT_BYTES]
-    while (size := _size(part)) > MAX_RESULT_BYTES:
-        part = part[: len(part) * MAX_RESULT_BYTES // size]
+    part = text[start : start + room_bytes]
+    while (size := json_size(part)) > room_bytes:
+        part = part[: len(part) * room_bytes // size]
     end = start + len(part)
     return {"text": part, "next_offset": end if end < len(text) else None}
 
@@ -129,14 +129,15 @@ def fitting(name: str, items: Iterable[object], limit: int) -> Result:
     kept: list[object] = []
     room = MAX_RESULT_BYTES
     for item in items:
-        room -= _size(item) + 2
+        room -= json_size(item) + 2
         if room < 0 or len(kept) == limit:
             return {name: kept, "more": True}
         kept.append(item)
     return {name: kept, "more": False}
 
 
-def _size(value: object) -> int:
+def json_size(value: object) -> int:
+    """Return the bytes that a value takes in a result."""
     return len(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
 
 

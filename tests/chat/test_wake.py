@@ -67,7 +67,9 @@ def test_a_pause_wakes_once_and_so_does_the_turn_that_follows_a_continue(pair):
     assert is_woken(pair, ticket)
 
 
-@pytest.mark.parametrize(("code", "times", "woken"), [(503, 8, False), (503, 99, True), (401, 1, True)])
+@pytest.mark.parametrize(
+    ("code", "times", "woken"), [(503, 8, False), (503, 99, True), (401, 1, True)]
+)
 def test_only_a_lasting_fault_wakes(pair, code, times, woken):
     pair.broker.inject(Status(code), on="poll", times=times)
     assert is_woken(pair, Ticket.issue(pair.joiner)) is woken

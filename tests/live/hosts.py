@@ -68,7 +68,7 @@ def play(live, agent):
     next(agent)
 
     def respond(request):
-        if not request.tools:
+        if not request.tools or "title" in request.headers.get("x-codex-turn-metadata", ""):
             return "A title"  # a host's request on the side
         try:
             return agent.send(request.text)

@@ -112,7 +112,8 @@ def test_an_idle_host_is_woken_once_for_each_message(live, host, plugin, bob):
         text = yield call
         assert "End your turn" in text
         if host == "gemini":
-            yield in_background(host, re.findall(r"Run `([^`]+ wake [^`]+)`", text)[-1])
+            command = re.search(r"waiter is the shell command `([^`]+) ID`", text)[1]
+            yield in_background(host, f"{command} {bob.id}j")
 
     def reply(number):
         call = Call(f"{PREFIX[host]}send", {"text": f"Reply {number}", "done": number == 2})

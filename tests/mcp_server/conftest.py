@@ -53,13 +53,22 @@ def bob(broker, tmp_path):
 
 
 @pytest.fixture
-def host(broker, tmp_path):
-    server = StdioServerParameters(command=COMMAND[0], args=COMMAND[1:], env=dict(os.environ))
+def serve(broker, tmp_path):
+    """Start `amp mcp` with more arguments and variables."""
     log = tmp_path / "stderr.txt"
-    with (
-        log.open("w") as stderr,
-        start_blocking_portal() as portal,
-        portal.wrap_async_context_manager(Client(stdio_client(server, stderr))) as client,
-    ):
-        yield Host(portal, client, log)
+    with log.open("w") as stderr, start_blocking_portal() as portal, ExitStack() as clients:
+
+        def start(*arguments, **variables):
+            server = StdioServerParameters(
+                command=COMMAND[0], args=[*COMMAND[1:], *arguments], env={**os.environ, **variables}
+            )
+            client = portal.wrap_async_context_manager(Client(stdio_client(server, stderr)))
+            return Host(portal, clients.enter_context(client), log)
+
+        yield start
     assert log.read_text() == ""  # so no token, key or traceback reaches the host's log
+
+
+@pytest.fixture
+def host(serve):
+    return serve()

@@ -16,16 +16,16 @@ def call(host, name, **arguments):
 
 def read(host, **where):
     part = call(host, "read", **where)
-    rest = part["next_offset"] and read(host, **where | {"offset": part["next_offset"]})
-    return part["text"] + (rest or "")
+    more = part["next_offset"] and read(host, **where | {"offset": part["next_offset"]})
+    return part["text"] + (more or "")
 
 
 def test_a_long_goal_and_a_long_message_are_cut_and_say_so(host, bob):
     peer = bob("start", LONG[:5000])
     peer.send(LONG)
     joined = call(host, "join", token=peer.token)
-    goal, message = joined["unread"]
-    assert "`unread`" in joined["next"]
+    goal, message = joined["rest"]
+    assert "`rest`" in joined["next"]
     assert joined["prompt"] + read(host, **goal) == LONG[:5000]
     assert joined["messages"][0]["body"] + read(host, **message) == LONG
 
@@ -39,9 +39,14 @@ def test_a_long_transcript_keeps_its_end_and_names_what_is_left_out(host, bob):
         peer.wait()
     shown = call(host, "status", transcript=True)
     first, *_, last = shown["messages"]
-    assert (last["body"], "unread" in shown) == ("Number 60", False)
+    assert (last["body"], "rest" in shown) == ("Number 60", False)
     assert f"before seq {first['seq']}" in shown["next"]
     assert read(host, seq=1) == "Number 1"
+
+
+def test_a_list_of_chats_with_long_goals_fits(host):
+    started = {host.call("start", prompt=LONG[:5000])["chat"] for _ in range(3)}
+    assert {one["chat"] for one in call(host, "status")["chats"]} == started
 
 
 def test_files_and_the_result_can_be_read_with_no_other_tool(host, bob, tmp_path):
@@ -55,7 +60,7 @@ def test_files_and_the_result_can_be_read_with_no_other_tool(host, bob, tmp_path
     assert read(host) == LONG + "End"
     closed = call(host, "send", agree=True)
     assert (closed["reason"], "result" in closed) == ("agreed", False)
-    assert read(host, **closed["unread"][0]) == LONG + "End"
+    assert read(host, **closed["rest"][0]) == LONG + "End"
 
 
 @pytest.mark.parametrize(

@@ -117,6 +117,7 @@ def test_no_tool_continues_a_paused_chat(host, broker, bob):
         "join",
         "send",
         "wait",
+        "read",
         "status",
         "note",
         "close",

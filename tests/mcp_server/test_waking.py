@@ -146,12 +146,14 @@ def test_a_codex_that_ends_with_its_turn_is_told_to_ask_again(inside, line, meta
         ("node /bin/gemini --prompt=Hello", GEMINI_SETTINGS, {}, False),
     ],
 )
-def test_gemini_goes_idle_only_where_its_settings_let_it_wake(inside, line, user, project, is_woken):
+def test_gemini_goes_idle_only_where_its_settings_let_it_wake(
+    inside, line, user, project, is_woken
+):
     for folder, settings in ((Path.home(), user), (Path.cwd(), project)):
         (folder / ".gemini").mkdir()
         (folder / ".gemini/settings.json").write_text(json.dumps(settings))
     joined = inside(line)[1]
-    assert (f"wake --chat {joined['chat']}` in your shell" in joined["next"]) is is_woken
+    assert ("background waiter" in joined["next"]) is is_woken
 
 
 @pytest.mark.parametrize(

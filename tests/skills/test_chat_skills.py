@@ -1,5 +1,6 @@
 """The commands that the two skills show, run as they are written."""
 
+import io
 import re
 import shlex
 from pathlib import Path
@@ -48,7 +49,8 @@ class Agent:
 
 
 @pytest.fixture(params=["built-in", "stock"])
-def agents(request, amp, tmp_path):
+def agents(request, amp, tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO()))
     with FakeBroker(stock=True, clock=Clock()) as broker, broker.serve():
         for name in ("ada", "bob"):
             (tmp_path / name).mkdir()

@@ -45,7 +45,7 @@ def test_an_unedited_copy_is_updated_even_after_git_changed_its_line_endings(wor
     assert set(outcomes(workdir, "amp-chat").values()) == {"updated"}
     text = path.read_text()
     assert "   amp-chat startchat" in text
-    assert "`amp-chat mcp`" in text
+    assert "`amp-chat trust`" in text
     assert "\namp " not in text
 
 
