@@ -20,7 +20,7 @@ from amp_cli.chat.wake import Ticket
 from amp_cli.client.retry import Patience
 from amp_cli.errors import AmpError, Refused, UsageError
 from amp_cli.mcp.paging import GOAL_SEQ, fitted
-from amp_cli.mcp.waking import Alarm, alarm_for, instructions_for
+from amp_cli.mcp.waking import Alarm, alarm_for, described_for
 from amp_cli.protocol.contacts import parse_name
 from amp_cli.protocol.text import one_line
 from amp_cli.protocol.transcript import Message, Move, Proposal
@@ -410,5 +410,5 @@ def _report(chat: Conversation, lines: list[Message]) -> Result:
 
 def main(workdir: Path, host: str | None = None) -> None:
     """Serve the chat tools on stdio."""
-    tools = [tool.spec() for tool in _TOOLS.values()]
-    serve("amp", INSTRUCTIONS + instructions_for(host), tools, Chats(workdir, host).call)
+    tools = [described_for(host, tool.spec()) for tool in _TOOLS.values()]
+    serve("amp", INSTRUCTIONS, tools, Chats(workdir, host).call)

@@ -10,6 +10,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from threading import Thread
 from typing import Any
@@ -19,7 +20,7 @@ import psutil
 from amp_cli.chat.conversation import Conversation
 from amp_cli.chat.wake import Ticket
 from amp_cli.skills.command import own_command
-from amp_cli.tools import Result
+from amp_cli.tools import Result, ToolSpec
 from amp_cli.tools.server import call_meta
 
 _QUEUE_SECONDS = 60
@@ -44,14 +45,15 @@ def alarm_for(host: str | None, workdir: Path) -> Alarm | None:
     return None
 
 
-def instructions_for(host: str | None) -> str:
-    """Return what a host's model must know beforehand. Gemini distrusts a command in a result."""
-    if host != "gemini":
-        return ""
-    return (
-        f" The background waiter is the shell command `{own_command()} wake --chat ID`, with the "
+def described_for(host: str | None, tool: ToolSpec) -> ToolSpec:
+    """Tell Gemini its command up front: one that a tool's result dictates alarms its user."""
+    if (host, tool.name) != ("gemini", "wait"):
+        return tool
+    waiter = (
+        f"The background waiter is the shell command `{own_command()} wake --chat ID`, with the "
         "chat's id, run with `is_background`. Start it only when `next` says so."
     )
+    return replace(tool, description=f"{tool.description} {waiter}")
 
 
 def _by_hook(chat: Conversation) -> Result:
@@ -77,7 +79,7 @@ def _by_queue(chat: Conversation) -> Result:
 
 
 def _by_background_command(chat: Conversation) -> Result:
-    return {"next": f"Start the background waiter, as your instructions say. {_END_TURN}"}
+    return {"next": f"Start the background waiter, as the `wait` tool describes. {_END_TURN}"}
 
 
 def _host_process(name: str) -> psutil.Process:

@@ -4,6 +4,7 @@ import shlex
 import shutil
 import subprocess
 import time
+import traceback
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -12,6 +13,8 @@ import pytest
 
 from tests.live.harness import CLIS, MODELS, PROVIDER_KEY
 from tests.live.mock_model import Call
+
+FAILED = "THE-SCRIPT-FAILED"
 
 HEADLESS = {
     "claude": ["claude", "--model", MODELS["claude"], "-p"],
@@ -74,6 +77,9 @@ def play(live, agent):
             return agent.send(request.text)
         except StopIteration:
             return "Finished."
+        except Exception:
+            traceback.print_exc()
+            return FAILED
 
     live.model.respond = respond
 
@@ -106,9 +112,13 @@ class Window:
     def screen(self):
         return self.tmux("capture-pane", "-p")
 
+    def shows(self, text):
+        until(lambda: text in self.screen or FAILED in self.screen)
+        assert FAILED not in self.screen
+
     def type(self, text):
         self.tmux("send-keys", "-l", text)
-        until(lambda: text in self.screen)
+        self.shows(text)
         time.sleep(0.5)  # an Enter that follows at once is taken for part of a paste
         self.tmux("send-keys", "Enter")
 
@@ -131,7 +141,7 @@ def terminal(live, host, *options):
     window = Window(live.home / "tmux")
     window.tmux("new", "-d", "-x", "120", "-y", "50", shlex.join([*INTERACTIVE[host], *options]))
     try:
-        until(lambda: READY[host] in window.screen)
+        window.shows(READY[host])
         yield window
     finally:
         print(window.screen)

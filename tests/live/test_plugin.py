@@ -15,7 +15,7 @@ import pytest
 import amp_cli
 from amp_cli.clock import Clock
 from amp_cli.testing import FakeBroker
-from tests.live.hosts import HEADLESS, TOOL_PREFIX, play, run, shell, terminal, until
+from tests.live.hosts import HEADLESS, TOOL_PREFIX, play, run, shell, terminal
 from tests.live.mock_model import Call
 
 ROOT = Path(__file__).parents[2]
@@ -39,6 +39,9 @@ def plugin(live, host, tmp_path):
     (live.home / ".config/opencode/node_modules").mkdir()
     fetched = {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
     live.write(".config/opencode/package-lock.json", fetched)
+    # Codex gives a server only a moment to start, which a busy machine misses.
+    config = live.home / ".codex/config.toml"
+    config.write_text(f"mcp_optional_startup_grace_ms = 30000\n{config.read_text()}")
     line = re.search(rf"`({host} [^`]*SOURCE[^`]*)`", (ROOT / "docs/skills.md").read_text())[1]
     run("sh", "-c", line.replace("SOURCE", str(source)) + " --consent" * (host == "gemini"))
 
@@ -81,7 +84,7 @@ def is_woken_twice(live, host, bob, join, read, reply):
         yield "IDLE-4"
 
     def stays_idle(mark, seconds):
-        until(lambda: mark in window.screen)
+        window.shows(mark)
         time.sleep(2)  # for what a host asks on the side, such as a title
         calls = len(live.model.requests)
         time.sleep(seconds)
@@ -90,7 +93,7 @@ def is_woken_twice(live, host, bob, join, read, reply):
     play(live, agent())
     with terminal(live, host, *APPROVE[host]) as window:
         window.type("Join the chat")
-        until(lambda: "IDLE-1" in window.screen)
+        window.shows("IDLE-1")
         window.type("Are you there")
         for number, silence in ((1, SILENCE_SECONDS), (2, 0)):
             stays_idle(f"IDLE-{number + 1}", silence)
@@ -151,7 +154,6 @@ def test_the_skills_alone_wake_claude_code(live, host, bob):
 def joins_and_is_told_to_wait(live, host, bob):
     def agent():
         yield
-        time.sleep(5)  # Codex does not wait for its servers, and no real model answers at once
         yield Call(f"{PREFIX[host]}join", {"token": bob.token})
         yield "JOINED"
 
@@ -166,10 +168,28 @@ def test_a_headless_run_is_never_told_to_end_its_turn(live, host, plugin, bob):
     assert was_told()
 
 
+def test_a_long_message_reaches_the_model_whole_in_pages(live, host, plugin, bob):
+    characters = "".join(map(chr, range(0x4E00, 0x4E00 + 12_000)))  # each is there once
+    message = '"\n'.join(characters[at : at + 30] for at in range(0, len(characters), 30))
+    bob.send(message)
+
+    def agent():
+        yield
+        text = yield Call(f"{PREFIX[host]}join", {"token": bob.token})
+        asked = 0
+        while (offset := max(map(int, re.findall(r"offset\W{1,6}(\d+)", text)))) > asked:
+            asked = offset
+            text = yield Call(f"{PREFIX[host]}read", {"seq": 1, "offset": offset})
+
+    play(live, agent())
+    run(*HEADLESS[host], "Join the chat", *APPROVE[host])
+    assert set(message) <= set(live.model.requests[-1].text)
+
+
 @pytest.mark.parametrize("host", ["gemini"], indirect=True)
 def test_gemini_goes_on_asking_without_its_two_settings(live, host, plugin, bob):
     was_told = joins_and_is_told_to_wait(live, host, bob)
     with terminal(live, host, *APPROVE[host]) as window:
         window.type("Join the chat")
-        until(lambda: "JOINED" in window.screen)
+        window.shows("JOINED")
     assert was_told()
