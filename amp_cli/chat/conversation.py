@@ -295,6 +295,9 @@ class Conversation(SavedChat):
         self._reload()
         if not self._is_complete():
             self._record(self._broker.peek(self.channel, self.seq))
+        elif self.status()["peer_read"] is False:  # only that can change after a close
+            with suppress(BrokerError), self.patience.lasting(0):
+                self.channel = self._broker.peek(self.channel, self.seq).channel
 
     def poll(self, deadline: datetime | None = None) -> bool:
         """Poll once, at the protocol's pace, and say whether there was news."""

@@ -56,8 +56,8 @@ def chats(
             unread = store.count_unread(chat) + sum(not message.mine for message in unsaved)
             facts = status(chat, recent + unsaved, unread, now)
             facts["fresh"] = bool(polled) or chat.channel.status == "closed"
-            if not facts["fresh"]:
-                facts["peer_state"] = None
+            if not polled:  # these may have changed since they were saved
+                facts |= {"peer_state": None, "peer_read": facts["peer_read"] or None}
             listed.append(facts | {"match": match} if words else facts)
     return listed
 

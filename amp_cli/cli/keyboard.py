@@ -158,7 +158,9 @@ class Keyboard:
         if (status := self._status) is None:
             return [("", f"\n{self.place}> ")]
         frame = _FRAMES[int(time.monotonic() / FRAME_SECONDS) % len(_FRAMES)]
-        text = _folded(one_line(status()), width - 2).replace("\n", "\n  ")
+        if len(text := one_line(status())) > width - 2:
+            text = "\n".join(text.rsplit(" - ", 1))  # the counts stay together
+        text = _folded(text, width - 2).replace("\n", "\n  ")
         line = [("ansiyellow", f"\n{frame} "), ("", f"{text}\n{self.place}> ")]
         return [*self._draft_lines(width), *line]
 

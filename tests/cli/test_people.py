@@ -115,6 +115,14 @@ def test_a_message_is_unread_until_it_is_shown_and_looking_tells_the_peer_nothin
     assert ours["peer_read"] and ours["peer_read_at"] >= ours["sent_at"]
 
 
+def test_a_last_message_can_be_read_after_the_close(amp, token):
+    amp("-C", "a", "send", "--done", "Bye")
+    assert facts(amp, "a")["peer_read"] is False
+    amp("-C", "b", "wait")
+    assert facts(amp, "a")["peer_read"] is True
+    assert facts(amp, "a", "chats")["peer_read"] is not False
+
+
 def test_what_the_loop_has_shown_is_not_unread(amp, token, agent):
     amp("-C", "a", "send", "--done", "Bye")
     assert facts(amp, "b", "chats")["unread"] == 1
