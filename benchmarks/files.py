@@ -5,6 +5,7 @@ Each file is new, so nobody has it already, and each copy is compared with it af
 - Commands: `amp send --attach` and then `amp wait`, each from spawn to exit. collab-a2a's are
   `file send` and then `file get`, which take up to 10 MB.
 - MCP and Python: from handing the sender a path until the waiting receiver has returned the file.
+- HTTP: one PUT and one GET from a warm client, which is the broker's share.
 
 amp's times include a copy of the file, the secret check, and syncing it to disk on all three sides.
 """
@@ -13,13 +14,16 @@ import filecmp
 import json
 import os
 import random
-import statistics
 import subprocess
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
+from hashlib import sha256
+from itertools import product
 from pathlib import Path
+from statistics import median, quantiles
 from threading import Thread
 from uuid import uuid4
 
@@ -60,39 +64,29 @@ anyio.run(main)
 
 
 def run(report: Report, options: Options) -> None:
-    scratch, runs = options.scratch, 1 if options.quick else 5
+    scratch, runs = options.scratch, 1 if options.quick else 7
     usual, large = (500_000, 2_000_000) if options.quick else (9_500_000, 100_000_000)
     inputs = {
         "40 KB of text": partial(_log, scratch, 40_000),
         f"{usual / 1e6:g} MB of text": partial(_log, scratch, usual),
         f"{usual / 1e6:g} MB of random bytes": partial(_noise, scratch, usual),
     }
-    p50: dict[tuple[str, str, str], float] = {}
-
-    def measure(way: str, send: Send) -> None:
-        send(_noise(scratch, 1000))
-        for kind, make in inputs.items():
-            samples = [send(make()) for _ in range(runs)]
-            for step in samples[0]:
-                ms = statistics.median(sample[step] for sample in samples) * 1000
-                p50[way, kind, step] = report.row(f"{way}, {kind}, {step}", ms, "ms")
-
     with served_broker(scratch) as (url, broker):
         accounts = [account(scratch, url, name) for name in ("one", "two", "three", "four")]
-        report.section("A file through `amp broker serve`, p50")
-        for way, connect in (
-            ("commands", _commands),
-            ("MCP", partial(_scripted, MCP_SIDE)),
-            ("Python", partial(_scripted, PYTHON_SIDE)),
-        ):
-            with connect(Pair.new(scratch / way, accounts)) as send:
-                measure(way, send)
+        ways = {
+            "commands": _commands(Pair.new(scratch / "commands", accounts)),
+            "MCP": _scripted(MCP_SIDE, Pair.new(scratch / "mcp", accounts)),
+            "Python": _scripted(PYTHON_SIDE, Pair.new(scratch / "python", accounts)),
+            "HTTP": _http(accounts[0]),
+        }
         if options.peers:
-            with peers.collab_users(options.peers, scratch / "collab") as users:
-                measure("collab-a2a", partial(_collab, *users))
+            ways["collab-a2a"] = _collab(options.peers, scratch / "collab")
+        report.section("A file through `amp broker serve`, p50")
+        p50 = _in_rounds(report, ways, inputs, runs)
+        if options.peers:
             report.section("Beside collab-a2a: its p50 over amp's")
             for (way, kind, step), ms in p50.items():
-                if way != "collab-a2a":
+                if way not in ("collab-a2a", "HTTP"):
                     ratio = p50["collab-a2a", kind, step] / ms
                     target = 1 if way == "commands" else 2
                     report.row(f"{way}, {kind}, {step}", ratio, "x", at_least=target)
@@ -101,6 +95,24 @@ def run(report: Report, options: Options) -> None:
         report.section(f"{large / 1e6:g} MB of random bytes, through Python")
         pairs = Pair.new(scratch / "large", accounts), Pair.new(scratch / "other", accounts[2:])
         _large(report, *pairs, broker, partial(_noise, scratch), large)
+
+
+def _in_rounds(
+    report: Report,
+    ways: dict[str, AbstractContextManager[Send]],
+    inputs: dict[str, Callable[[], Path]],
+    runs: int,
+) -> dict[tuple[str, str, str], float]:
+    """Return the median ms by way, input and step. Ways take turns, so they meet the same noise."""
+    samples = defaultdict(list)
+    with ExitStack() as stack:
+        sends = {way: stack.enter_context(connect) for way, connect in ways.items()}
+        for send in 2 * list(sends.values()):  # each side once
+            send(next(iter(inputs.values()))())
+        for _, kind, way in product(range(runs), inputs, sends):
+            for step, seconds in sends[way](inputs[kind]()).items():
+                samples[way, kind, step].append(seconds * 1000)
+    return {key: report.row(", ".join(key), median(ms), "ms") for key, ms in samples.items()}
 
 
 def _noise(folder: Path, size: int) -> Path:
@@ -154,13 +166,44 @@ def _commands(pair: Pair) -> Iterator[Send]:
     yield in_turns(send)
 
 
-def _collab(host: peers.User, guest: peers.User, path: Path) -> dict[str, float]:
-    steps = _timed(
-        lambda: json.loads(host.run("file", "send", str(path), "--json"))["id"],
-        lambda file_id: guest.run("file", "get", file_id),
-    )
-    _check(path, guest.popen["cwd"])
-    return steps
+@contextmanager
+def _collab(programs: Path, folder: Path) -> Iterator[Send]:
+    def send(path: Path) -> dict[str, float]:
+        steps = _timed(
+            lambda: json.loads(host.run("file", "send", str(path), "--json"))["id"],
+            lambda file_id: guest.run("file", "get", file_id),
+        )
+        _check(path, guest.popen["cwd"])
+        return steps
+
+    with peers.collab_users(programs, folder) as (host, guest):
+        yield send
+
+
+@contextmanager
+def _http(workdir: Path) -> Iterator[Send]:
+    def send(path: Path) -> dict[str, float]:
+        data = path.read_bytes()
+        url, got = f"{channel}/files/{sha256(data).hexdigest()}", []
+        steps = _timed(
+            lambda: http.put(url, params=who, content=data).raise_for_status(),
+            lambda _: got.append(http.get(url, params=who).content),
+        )
+        assert got == [data]
+        path.unlink()
+        return steps
+
+    with _own_channel(workdir) as (http, channel, who):
+        yield send
+
+
+@contextmanager
+def _own_channel(workdir: Path) -> Iterator[tuple[httpx.Client, str, dict[str, str]]]:
+    me = read_workdir(workdir).identity()
+    who, key = {"agent_id": me.agent_id}, {"X-API-Key": me.api_key}
+    with httpx.Client(base_url=me.broker_url, headers=key, trust_env=False, timeout=60) as http:
+        token = http.post("/channels", json={**who, "max_turns": 2000}).json()["join_token"]
+        yield http, f"/channels/{token}", who
 
 
 @contextmanager
@@ -205,7 +248,7 @@ def _large(
     report.row("The broker grows by", grown[0], "MB", at_most=50)
     report.row("Either client grows by", max(grown[1:]), "MB", at_most=50)
     for name, index in (("p50", 49), ("p95", 94)):
-        calm, loaded = (statistics.quantiles(each, n=100)[index] * 1000 for each in (quiet, busy))
+        calm, loaded = (quantiles(each, n=100)[index] * 1000 for each in (quiet, busy))
         what = f"Another chat's post and poll, {name}: {loaded:.1f} ms over {calm:.1f} when quiet"
         report.row(what, loaded / calm, "x", at_most=5)
     report.row(f"The slowest of those {len(busy)}", max(busy) * 1000, "ms")
@@ -213,13 +256,8 @@ def _large(
 
 @contextmanager
 def _other_chat(pair: Pair) -> Iterator[Callable[[], float]]:
-    me = read_workdir(pair.workdirs[0]).identity()
-    who = {"agent_id": me.agent_id}
-    with httpx.Client(
-        base_url=me.broker_url, headers={"X-API-Key": me.api_key}, trust_env=False
-    ) as http:
-        token = http.post("/channels", json={**who, "max_turns": 2000}).json()["join_token"]
-        path = f"/channels/{token}/messages"
+    with _own_channel(pair.workdirs[0]) as (http, channel, who):
+        path = f"{channel}/messages"
 
         def post_and_poll() -> float:
             time.sleep(0.005)
