@@ -4,7 +4,6 @@ import argparse
 import os
 import platform
 import tempfile
-from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -14,10 +13,12 @@ SUBJECTS = [
     "commands",
     "operations",
     "delivery",
+    "files",
     "reaching",
     "polling",
     "growth",
     "broker",
+    "limits",
     "team",
     "secrets",
     "turns",
@@ -35,6 +36,9 @@ parser.add_argument(
 )
 parser.add_argument("--peers", type=Path, metavar="DIR", help="the folder with hcom and collab")
 parser.add_argument("--postgres", metavar="URL", help="an empty PostgreSQL database")
+parser.add_argument(
+    "--stock-postgres", type=Path, metavar="WORKDIR", help="one on a stock broker with PostgreSQL"
+)
 parser.add_argument("--released", type=Path, metavar="AMP", help="the command of amp 0.1.0")
 parser.add_argument("--quick", action="store_true", help="few samples and small sizes")
 given = parser.parse_args()
@@ -42,11 +46,9 @@ given = parser.parse_args()
 report = Report()
 print(f"{platform.system()}, {os.cpu_count()} cores, Python {platform.python_version()}")
 with tempfile.TemporaryDirectory(prefix="amp-bench-") as scratch:
-    options = Options(
-        Path(scratch), given.stock, given.peers, given.postgres, given.quick, given.released
-    )
-    for subject in given.subjects or SUBJECTS:
+    flags = vars(given)
+    for subject in flags.pop("subjects") or SUBJECTS:
         folder = Path(scratch, subject)
         folder.mkdir()
-        import_module(f"benchmarks.{subject}").run(report, replace(options, scratch=folder))
+        import_module(f"benchmarks.{subject}").run(report, Options(folder, **flags))
 print(f"\nTargets missed: {'; '.join(report.missed) or 'none'}")
