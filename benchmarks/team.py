@@ -20,7 +20,7 @@ def run(report: Report, options: Options) -> None:
     with Team.create(options.scratch, RuntimeSpec(name="exec", command="echo Done.")) as team:
         names = fill(team, agents, messages)
         began = time.perf_counter()
-        team.store.index_older()
+        team.store.upgrade()
         report.row("Indexing a 0.1.0 team, once", time.perf_counter() - began, "s")
         team.store.sql("PRAGMA wal_checkpoint(TRUNCATE)")
         calls = workload(team, names)
@@ -70,7 +70,7 @@ def fill(team: Team, agents: int, messages: int) -> list[str]:
             *(messages, agents, time.time(), len(texts)),
         )
         store.sql("INSERT INTO words (words) VALUES ('delete-all')")
-        store.set("unindexed", messages + 2)
+        store.set("old_messages", messages + 2)
         store.sql(
             """INSERT INTO heard (agent, message) SELECT channels.name, messages.id
             FROM messages JOIN channels ON channels.id = channel ORDER BY messages.id"""

@@ -103,7 +103,7 @@ def say(
         here.require_owner()
         # Refuse before taking any turns, or a typo would start queued ones and cut them short.
         name = team_input.addressee(here, name)
-        files = [team_input.attachment(path, output.note) for path in attach or ()]
+        files = [team_input.attachment(here, path, output.note) for path in attach or ()]
         text = team_input.message(text, optional=bool(files))
         check_message(text, files)
         with team_view.working(here) as runner:

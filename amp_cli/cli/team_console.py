@@ -7,9 +7,10 @@ from queue import Empty, SimpleQueue
 from amp_cli.cli import team_input, team_view
 from amp_cli.cli.terminal import Terminal, has_person
 from amp_cli.errors import AmpError, UsageError
+from amp_cli.protocol.transcript import Attachment
 from amp_cli.team import commands, rules
 from amp_cli.team.core import Team
-from amp_cli.team.model import COORDINATOR, IN_PERSON, TextFile
+from amp_cli.team.model import COORDINATOR, IN_PERSON
 
 _CHECK_SECONDS = 0.25  # Windows delivers Ctrl-C only between waits
 _RECAP_MESSAGES = 10
@@ -34,7 +35,7 @@ class TeamConsole:
         self._terminal = Terminal(on_line=self.take_line, hint="a message, #name or /help")
         self._feed = team_view.MessagePrinter(team, self._terminal, team.cursor(), as_json=as_json)
         self._channel = COORDINATOR
-        self._files: list[TextFile] = []
+        self._files: list[Attachment] = []
         self._tree = ""
         self._quit = False
 
@@ -117,7 +118,7 @@ class TeamConsole:
                     self._channel = COORDINATOR
             case "attach" if rest:
                 path = team_input.path(rest)
-                files = [*self._files, team_input.attachment(path, terminal.note)]
+                files = [*self._files, team_input.attachment(self._team, path, terminal.note)]
                 rules.check_message("", files)
                 self._files = files
                 terminal.note(f"\n{path.name} goes with your next message.")

@@ -9,12 +9,16 @@ from typing import Any
 
 from amp_cli.cli import inputs, output
 from amp_cli.cli.terminal import Terminal
-from amp_cli.errors import UsageError
+from amp_cli.errors import ConfigError, UsageError
+from amp_cli.protocol.transcript import Attachment, Message
+from amp_cli.protocol.wire import MAX_FILE_BYTES
+from amp_cli.runtimes import attached
 from amp_cli.team import rules
 from amp_cli.team.commands import name
 from amp_cli.team.core import Team
-from amp_cli.team.model import TextFile
-from amp_cli.workdir.textfile import NotText, parse_json, plain_newlines, read_text
+from amp_cli.trust import check_link
+from amp_cli.workdir.attachments import check_source
+from amp_cli.workdir.textfile import decode, parse_json, read_text
 
 
 def addressee(team: Team, typed: str) -> str:
@@ -55,13 +59,21 @@ def arguments(source: str) -> dict[str, Any]:
     return value
 
 
-def attachment(file: Path, warn: Callable[[str], None]) -> TextFile:
-    """Read a file to attach. One that is not text goes by its name alone."""
-    try:
-        return TextFile(file.name, plain_newlines(read_text(file)))
-    except NotText:
-        warn(f"{file} is not text, so agents are told only its name.")
-        return TextFile(file.name)
+def attachment(team: Team, path: Path, warn: Callable[[str], None]) -> Attachment:
+    """Give the team a file, and say so if a model will not see it as it is."""
+    check_link(team.workdir, path)
+    check_source(path)
+    with path.open("rb") as source:
+        data = source.read(MAX_FILE_BYTES + 1)  # a pipe has no size up front
+    file = team.attach(path.name, data)
+    if attached.is_text(file):
+        try:
+            decode(data, str(path))
+        except ConfigError as error:
+            warn(f"{error.message} Agents will miss some of its characters. {error.hint}")
+    elif not attached.images([Message(0, "", False, "", attachments=(file,))]):
+        warn(f"{path} is not text or a small picture, so a model is shown only its name.")
+    return file
 
 
 def confirms_archive(terminal: Terminal, name: str) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from amp_cli.cli import output
@@ -13,6 +14,7 @@ from amp_cli.cli.signals import signals_interrupt
 from amp_cli.cli.terminal import Terminal
 from amp_cli.errors import Interrupted, RuntimeFailed
 from amp_cli.protocol.text import one_line
+from amp_cli.protocol.transcript import Attachment
 from amp_cli.team import commands
 from amp_cli.team.core import Team
 from amp_cli.team.history import as_json
@@ -121,19 +123,27 @@ class MessagePrinter:
             (self._team.channel(channel.parent).name, channel.contact) if channel.contact else None
         )
 
+    def _shown_path(self, file: Attachment) -> str:
+        return str(Path(file.path).relative_to(self._team.workdir))
+
     def _show(self, message: TeamMessage, when: str = "") -> None:
         if not (place := self._place(message)):
             return
         channel, contact = place
         if self._as_json:
-            outside = {"contact": contact} if contact else {}
+            more: dict[str, object] = {"contact": contact} if contact else {}
+            if message.files:
+                more["files"] = [file.as_json() for file in message.files]
             self._terminal.emit(
-                {"event": "message", "channel": channel, **outside, **as_json(message)}
+                {"event": "message", "channel": channel, **as_json(message), **more}
             )
         else:
+            theirs = message.author.kind == "contact"  # the owner has no other copy of these
             self._terminal.message(
                 message.author.shown,
-                _body(message.text, message.attachments),
+                _body(
+                    message.text, [self._shown_path(f) if theirs else f.name for f in message.files]
+                ),
                 mine=message.author.kind == "human",
                 detail=f"#{channel}{f' → {contact}' if contact else ''}{when}",
             )

@@ -65,6 +65,14 @@ def texts(messages: Sequence[Message], proposal_seq: int | None) -> dict[tuple[i
     return found
 
 
+def text_start(file: Attachment, chars: int) -> str:
+    """Return the start of a file's text, or nothing if it has none."""
+    if not is_text(file):
+        return ""
+    with _opened(file) as source:
+        return source.read(chars)
+
+
 def is_text(file: Attachment) -> bool:
     """Say whether a file's copy is there, and begins as text does."""
     start = _start(file)

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from amp_cli.clock import Clock
 from amp_cli.errors import ConfigError
+from amp_cli.protocol.transcript import Attachment
 from amp_cli.runtimes.base import RuntimeSpec
 from amp_cli.team import effects, liveness, mentions, rules, turns
 from amp_cli.team.model import (
@@ -24,7 +25,6 @@ from amp_cli.team.model import (
     TeamChannel,
     TeamMessage,
     TeamRefused,
-    TextFile,
     ToolCaller,
 )
 from amp_cli.team.store import TeamStore, storable
@@ -67,7 +67,7 @@ class Team:
         if not complete:
             self.close()
             raise missing
-        self.store.index_older()
+        self.store.upgrade()
 
     @classmethod
     def create(
@@ -116,13 +116,20 @@ class Team:
     def __exit__(self, *error: object) -> None:
         self.close()
 
+    def attach(self, name: str, data: bytes) -> Attachment:
+        """Keep a file, less its secrets, for a message that is yet to be posted."""
+        from amp_cli.team import files
+        from amp_cli.workdir.identity import read_workdir
+
+        return files.keep(self.store.files, name, data, read_workdir(self.workdir).secrets)
+
     def say(
         self,
         name: str,
         text: str,
         *,
         person: Person = THE_OWNER,
-        attachments: Sequence[TextFile] = (),
+        attachments: Sequence[Attachment] = (),
         replied_to: str | None = None,
         outside_id: str | None = None,
     ) -> int:
@@ -130,9 +137,7 @@ class Team:
 
         A message with an `outside_id` that was seen before changes nothing.
         """
-        store, clean = self.store, _secret_remover(self.workdir)
-        text = clean(text)
-        attachments = [replace(file, text=file.text and clean(file.text)) for file in attachments]
+        store, text = self.store, _secret_remover(self.workdir)(text)
         with store.writing():
             if outside_id and (seen := store.before(None, 1, outside_id=outside_id)):
                 return seen[0].chain or 0

@@ -98,7 +98,7 @@ def as_json(message: TeamMessage) -> Result:
         "time": message.time.isoformat(timespec="seconds"),
         "author": message.author.shown,
         "text": message.text,
-        "attachments": list(message.attachments),
+        "attachments": message.file_names,
     }
 
 

@@ -7,6 +7,7 @@ from enum import IntEnum
 from typing import Literal
 
 from amp_cli.errors import Refused
+from amp_cli.protocol.transcript import Attachment
 from amp_cli.runtimes.base import RuntimeSpec
 
 COORDINATOR = "coordinator"
@@ -41,14 +42,6 @@ class Person:
 
 THE_OWNER = Person()
 A_CONTACT = Person("a contact", Tier.MEMBER)
-
-
-@dataclass(frozen=True)
-class TextFile:
-    """A file sent with a message. Agents are shown its text, or only its name if it has none."""
-
-    name: str
-    text: str | None = None
 
 
 @dataclass(frozen=True)
@@ -117,10 +110,15 @@ class TeamMessage:
     time: datetime
     author: Author
     text: str
-    attachments: Sequence[str]
+    files: tuple[Attachment, ...]
     outside_id: str | None  # set if it came from a surface
     chain: int | None
     closes: bool  # it is the last message of a thread, which is now archived
+
+    @property
+    def file_names(self) -> list[str]:
+        """The names of its files."""
+        return [file.name for file in self.files]
 
 
 @dataclass(frozen=True)
@@ -154,6 +152,7 @@ class Job:
     token: str | None  # proves "I am this turn"; new at each attempt, and None while queued
     restricted: bool = False  # a contact's words led to it, so it has only a member's rights
     started: float | None = None  # when this attempt began, in Unix time
+    chat: str | None = None  # the saved chat in which a contact is being asked
 
 
 @dataclass(frozen=True)

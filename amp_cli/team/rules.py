@@ -7,6 +7,8 @@ from typing import get_args
 
 from amp_cli.errors import TooLarge
 from amp_cli.protocol.text import harmless, one_line
+from amp_cli.protocol.transcript import Attachment
+from amp_cli.protocol.wire import MAX_FILES
 from amp_cli.runtimes.base import ToolMode
 from amp_cli.team.model import (
     AMP,
@@ -16,7 +18,6 @@ from amp_cli.team.model import (
     Person,
     TeamChannel,
     TeamRefused,
-    TextFile,
     Tier,
 )
 
@@ -32,8 +33,6 @@ MAX_SCHEDULES_PER_AGENT = 20
 MAX_PROMPT_CHARS = 4000
 MAX_NOTES_CHARS = 8000
 MAX_MESSAGE_CHARS = 100_000
-MAX_ATTACHMENTS = 10
-MAX_ATTACHED_CHARS = 400_000
 
 # Discord refuses to post under such names, and a team must be able to move there.
 _BANNED_WORDS = ("discord", "clyde")
@@ -195,21 +194,31 @@ def check_agents_made(name: str, agents_made: int) -> None:
         )
 
 
-def check_message(text: str, attachments: Sequence[TextFile]) -> None:
+def check_message(text: str, attachments: Sequence[Attachment]) -> None:
     """Refuse a human's message that is empty, or too much to show an agent whole."""
     if not text.strip() and not attachments:
         raise TeamRefused("The message is empty.", hint="Give it some text.")
-    attached = sum(len(attachment.text or "") for attachment in attachments)
     for what, size, limit in (
         ("characters", len(text), MAX_MESSAGE_CHARS),
-        ("attachments", len(attachments), MAX_ATTACHMENTS),
-        ("characters of attachments", attached, MAX_ATTACHED_CHARS),
+        ("attachments", len(attachments), MAX_FILES),
     ):
         if size > limit:
             raise TooLarge(
                 f"The message has {size:,} {what}, and the limit is {limit:,}.",
                 hint="Send it in parts.",
             )
+
+
+def named_files(names: Sequence[str], newest_first: Sequence[Attachment]) -> list[Attachment]:
+    """Return the latest file of a conversation with each of these names."""
+    there = {file.name: file for file in reversed(newest_first) if file.sha256}
+    for name in names:
+        if name not in there:
+            listed = ", ".join(map(quoted, list(there)[-MAX_FILES:])) or "none"
+            raise TeamRefused(
+                f"Your conversation has no file named {quoted(name)}.", hint=f"It has {listed}."
+            )
+    return [there[name] for name in dict.fromkeys(names)]
 
 
 def message_id(text: str, field: str = "around") -> str:

@@ -13,7 +13,7 @@ from typing import Self
 
 from amp_cli import runtimes
 from amp_cli.errors import AmpError, ConfigError, Interrupted, RuntimeFailed, StorageError
-from amp_cli.runtimes import Host, Reply, Runtime, RuntimeSpec, Toolbox, Usage
+from amp_cli.runtimes import Host, Reply, Runtime, RuntimeSpec, Toolbox
 from amp_cli.secrets import remove_secrets
 from amp_cli.team import history, liveness, prompt, rules, turns
 from amp_cli.team.core import TURN_VARIABLE, WORKDIR_VARIABLE, Team
@@ -189,13 +189,12 @@ class Runner:
             self._turn_stops.pop(token).set()
 
     def _take_turn(self, job: Job, stop: Event) -> None:
-        reply, usage, error = "", Usage(), None
+        reply, error = Reply(""), None
         host = Host(workdir=self._team.workdir, stop=stop)
         try:
             files = read_workdir(host.workdir)  # afresh, as a runner may outlive an edit of .env
             host = replace(host, secrets=[*files.secrets.values()], settings=files.settings)
-            said = self._compose(job, host)
-            usage, reply = said.usage, remove_secrets(_checked(said.body), host.secrets)
+            reply = (self._ask if job.cause == "contact" else self._compose)(job, host)
         except Interrupted:
             return
         except AmpError as failure:
@@ -207,8 +206,15 @@ class Runner:
             self._stop.set()
         with self._store.writing():
             if job.cause != "contact":
-                self._store.add_usage(job.agent, usage.as_json())
-            turns.finish(self._store, job, reply=reply, error=error)
+                self._store.add_usage(job.agent, reply.usage.as_json())
+            turns.finish(
+                self._store, job, reply=reply.body, error=error, attachments=reply.attachments
+            )
+
+    def _ask(self, job: Job, host: Host) -> Reply:
+        from amp_cli.team import contacts  # most teams never load the chat client
+
+        return contacts.ask(self._team, job, host)
 
     def _compose(self, job: Job, host: Host) -> Reply:
         store = self._store
@@ -219,7 +225,7 @@ class Runner:
         turn = replace(turn, toolbox=self._toolbox(job))
         reply = runtime.reply(turn)
         runtime.prepare(turn)  # an empty conversation, for whichever agent is next
-        return reply
+        return replace(reply, body=remove_secrets(_checked(reply.body), host.secrets))
 
     def _toolbox(self, job: Job) -> Toolbox:
         team, caller = self._team, ToolCaller(token=job.token)

@@ -49,6 +49,9 @@ MIGRATIONS = [
         "ALTER TABLE channels ADD contact TEXT",
         "ALTER TABLE jobs ADD restricted INTEGER NOT NULL DEFAULT 0",
         "ALTER TABLE jobs ADD started REAL",
+        "ALTER TABLE jobs ADD chat TEXT",
+        # `messages.attachments` had names, and now has Attachments, whose bytes are files.
+        "ALTER TABLE attachments RENAME TO old_attachments",
         # Turns that failed or were stopped, each under the id of the notice that says so.
         """CREATE TABLE failures (
             id INTEGER PRIMARY KEY, agent TEXT NOT NULL, channel INTEGER NOT NULL,
@@ -59,7 +62,7 @@ MIGRATIONS = [
         """CREATE VIRTUAL TABLE words USING fts5(
             text, channel, content='', columnsize=0,
             tokenize='porter unicode61 remove_diacritics 2')""",
-        # Messages up to this id are added to `words` when the file is next opened.
-        "INSERT INTO settings SELECT 'unindexed', coalesce(max(id), 0) FROM messages",
+        # Messages up to this id are left to `TeamStore.upgrade`, which does what SQL cannot.
+        "INSERT INTO settings SELECT 'old_messages', coalesce(max(id), 0) FROM messages",
     ],
 ]

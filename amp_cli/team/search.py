@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from amp_cli.team.history import as_json
 from amp_cli.team.model import TeamRefused
-from amp_cli.team.store import TeamStore
+from amp_cli.team.store import TeamStore, searched
 from amp_cli.tools import Result
 
 MAX_PHRASES = 12
@@ -59,8 +59,7 @@ def find(
 def _shown(store: TeamStore, id: int, phrases: Sequence[str]) -> Result:
     message = store.message(id)
     channel = store.channel(message.channel)
-    files = [f"[Attachment: {file.name}]\n{file.text or ''}" for file in store.attachments(id)]
-    text = "\n\n".join([message.text, *files])
+    text = searched(message.text, message.files)
     if len(text) > EXCERPT_CHARS:
         # The index matches other endings too, so a word's stem is the next best place.
         starts = [*phrases, *(phrase[:4] for phrase in phrases)]

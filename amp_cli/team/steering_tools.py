@@ -135,7 +135,7 @@ def _entry(store: TeamStore, job: Job) -> Result:
         "channel": channel.name or job.agent,
         "contact": channel.contact,
         "from": message.author.shown,
-        "text": one_line(message.text or ", ".join(message.attachments)),
+        "text": one_line(message.text or ", ".join(message.file_names)),
     }
 
 

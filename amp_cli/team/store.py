@@ -21,6 +21,8 @@ import msgspec
 
 from amp_cli import database
 from amp_cli.clock import Clock
+from amp_cli.protocol.transcript import Attachment
+from amp_cli.runtimes import attached
 from amp_cli.runtimes.base import RuntimeSpec
 from amp_cli.team.model import (
     A_CONTACT,
@@ -38,12 +40,14 @@ from amp_cli.team.model import (
     Schedule,
     TeamChannel,
     TeamMessage,
-    TextFile,
     Tier,
 )
 from amp_cli.team.schema import MIGRATIONS
+from amp_cli.workdir.attachments import Attachments
 
 USAGE_FIELDS = ("input_tokens", "cached_tokens", "output_tokens", "cost_usd")
+FILES_FOLDER = "team-files"
+MAX_SEARCHED_CHARS = 400_000  # of each file
 _INDEX_BATCH = 20_000  # a fraction of a second, for which other writers wait
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul join words up, so each letter is indexed alone.
 _JOINED = "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"
@@ -55,6 +59,7 @@ class TeamStore:
     def __init__(self, path: Path, clock: Clock) -> None:
         self.path = path
         self.clock = clock
+        self.files = Attachments(path.with_name(FILES_FOLDER))
         self.runner: str | None = None  # this process's runner, which new chains belong to
         self.after_write: Callable[[], None] = lambda: None
         self._db = database.connect(path, MIGRATIONS)
@@ -189,12 +194,11 @@ class TeamStore:
         text: str,
         chain: int | None,
         *,
-        attachments: Sequence[TextFile] = (),
+        attachments: Sequence[Attachment] = (),
         outside_id: str | None = None,
         closes: bool = False,
     ) -> int:
         """Add a message and return its id. One that `closes` a thread archives it."""
-        names = [storable(attachment.name) for attachment in attachments]
         id = self._insert(
             "messages",
             channel=channel,
@@ -203,43 +207,65 @@ class TeamStore:
             shown=storable(author.shown),
             name=storable(author.name),
             text=storable(text),
-            attachments=json.dumps(names) if names else None,
+            attachments=self._column(attachments),
             outside_id=outside_id,
             chain=chain,
             closes=closes,
         )
-        for name, file in zip(names, attachments, strict=True):
-            self._insert(
-                "attachments", message=id, name=name, text=file.text and storable(file.text)
-            )
         self._index(id, id)
         if closes:
             self.sql("UPDATE channels SET archived = 1 WHERE id = ?", channel)
         return id
 
+    def _column(self, files: Sequence[Attachment]) -> str | None:
+        """Return what a row says of files. It has no path, so the workdir can be moved."""
+        if not files:
+            return None
+        database.sync_folder(self.files.folder)
+        return msgspec.json.encode([Attachment(f.name, f.size, f.sha256) for f in files]).decode()
+
+    def _files(self, column: str | None) -> tuple[Attachment, ...]:
+        files = msgspec.json.decode(column, type=list[Attachment]) if column else ()
+        return tuple(self.files.placed(file) if file.sha256 else file for file in files)
+
     def _index(self, first: int, last: int) -> None:
         # A thread between agents only repeats what the target's channel has.
         rows = self.sql(
-            """SELECT messages.id, coalesce(parent, channel), text || ' ' || coalesce(
-                (SELECT group_concat(name || ' ' || coalesce(text, ''), ' ') FROM attachments
-                 WHERE message = messages.id), '')
+            """SELECT messages.id, coalesce(parent, channel), text, attachments
             FROM messages CROSS JOIN channels ON channels.id = channel
             WHERE messages.id BETWEEN ? AND ? AND (parent IS NULL OR contact IS NOT NULL)""",
             *(first, last),
         )
-        entries = [(id, channel, _spaced(text)) for id, channel, text in rows]
+        entries = (
+            (id, channel, _spaced(searched(text, self._files(files)) if files else text))
+            for id, channel, text, files in rows
+        )
         self._db.executemany("INSERT INTO words (rowid, channel, text) VALUES (?, ?, ?)", entries)
 
-    def index_older(self) -> None:
-        """Make the messages searchable that were stored before there was an index."""
+    def upgrade(self) -> None:
+        """Give the messages of format 1 their files, and make them searchable."""
         while True:
             with self.reading():
-                if not self.setting("unindexed"):
+                if not self.setting("old_messages"):
                     return
             with self.writing():
-                last = self.setting("unindexed")
-                self._index(last - _INDEX_BATCH + 1, last)
-                self.set("unindexed", max(last - _INDEX_BATCH, 0))
+                last = self.setting("old_messages")
+                first = max(last - _INDEX_BATCH, 0) + 1
+                self._move_out_files(first)
+                self._index(first, last)
+                self.set("old_messages", first - 1)
+
+    def _move_out_files(self, first: int) -> None:
+        moved: dict[int, list[Attachment]] = {}
+        query = "SELECT * FROM old_attachments WHERE message >= ? ORDER BY message, rowid"
+        for message, name, text in self.sql(query, first):
+            file = Attachment(name, 0, "")  # of what was not text, only the name was kept
+            if text is not None:
+                file = self.files.add_bytes(name, text.encode())
+            moved.setdefault(message, []).append(file)
+        for id, files in moved.items():
+            self.sql("UPDATE messages SET attachments = ? WHERE id = ?", self._column(files), id)
+        self.sql("DELETE FROM old_attachments WHERE message >= ?", first)
 
     def matching(
         self, phrases: Sequence[str], channel: int | None, below: int, limit: int
@@ -257,18 +283,19 @@ class TeamStore:
     def after(self, id: int, limit: int, **equal: object) -> list[TeamMessage]:
         """Return the first messages that match and have an id above `id`, oldest first."""
         rows = self._select("messages", equal, f"AND id > {id:d} ORDER BY id LIMIT {limit:d}")
-        return [_message(*row) for row in rows]
+        return [self._message(*row) for row in rows]
 
     def before(self, id: int | None, limit: int, **equal: object) -> list[TeamMessage]:
         """Return the last messages that match and have an id below `id`, newest first."""
         below = "" if id is None else f"AND id < {id:d}"
         rows = self._select("messages", equal, f"{below} ORDER BY id DESC LIMIT {limit:d}")
-        return [_message(*row) for row in rows]
+        return [self._message(*row) for row in rows]
 
     def round_history(self, group: int, opening: int, limit: int) -> list[TeamMessage]:
         """Return a group's messages, newest first, without what humans wrote after `opening`."""
         rest = f"AND (id <= {opening:d} OR kind != 'human') ORDER BY id DESC LIMIT {limit:d}"
-        return [_message(*row) for row in self._select("messages", {"channel": group}, rest)]
+        rows = self._select("messages", {"channel": group}, rest)
+        return [self._message(*row) for row in rows]
 
     def hear(self, agent: str, message: int) -> None:
         """Add a message to an agent's own conversation."""
@@ -278,12 +305,15 @@ class TeamStore:
         """Return the end of an agent's own conversation, newest first."""
         query = """SELECT messages.* FROM heard JOIN messages ON messages.id = message
             WHERE agent = ? ORDER BY heard.id DESC LIMIT ?"""
-        return [_message(*row) for row in self.sql(query, agent, limit)]
+        return [self._message(*row) for row in self.sql(query, agent, limit)]
 
-    def attachments(self, message: int) -> list[TextFile]:
-        """Return a message's files."""
-        rows = self.sql("SELECT name, text FROM attachments WHERE message = ?", message)
-        return [TextFile(*row) for row in rows]
+    def _message(self, id: int, channel: int, time: float, *rest: Any) -> TeamMessage:
+        kind, shown, name, text, column, outside_id, chain, closes = rest
+        author, moment = Author(kind, shown, name), datetime.fromtimestamp(time, UTC)
+        files = self._files(column) if column else ()
+        return TeamMessage(
+            id, channel, moment, author, text, files, outside_id, chain, bool(closes)
+        )
 
     def start_chain(self, person: Person) -> int:
         """Add a chain that works for `person`, and return its id."""
@@ -373,6 +403,10 @@ class TeamStore:
         self.sql("UPDATE jobs SET token = ?, started = ? WHERE id = ?", *attempt, job.id)
         return self.jobs(id=job.id)[0]
 
+    def set_chat(self, job: Job, chat: str) -> bool:
+        """Note where a job's contact is asked. Says whether this attempt is still the job's."""
+        return self.sql("UPDATE jobs SET chat = ? WHERE token = ?", chat, job.token).rowcount > 0
+
     def remove(self, job: Job) -> None:
         """Take a job out of the queue, with its effects."""
         self.sql("DELETE FROM jobs WHERE id = ?", job.id)
@@ -456,6 +490,14 @@ def storable(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
+def searched(text: str, files: Sequence[Attachment]) -> str:
+    """Return all of a message that a search looks at."""
+    starts = (
+        f"[Attachment: {f.name}]\n{attached.text_start(f, MAX_SEARCHED_CHARS)}" for f in files
+    )
+    return "\n\n".join([text, *starts])
+
+
 def _spaced(text: str) -> str:
     return text if text.isascii() else re.sub(_JOINED, r" \g<0> ", normalize("NFKC", text))
 
@@ -478,10 +520,3 @@ def _schedule(id: int, agent: str, title: str, prompt: str, due: float, *rest: s
 
 def _list(column: str | None) -> Sequence[str]:
     return json.loads(column) if column else ()
-
-
-def _message(id: int, channel: int, time: float, *rest: Any) -> TeamMessage:
-    kind, shown, name, text, attachments, outside_id, chain, closes = rest
-    author, moment = Author(kind, shown, name), datetime.fromtimestamp(time, UTC)
-    names = _list(attachments)
-    return TeamMessage(id, channel, moment, author, text, names, outside_id, chain, bool(closes))

@@ -1,13 +1,20 @@
 """What the team's tools share: the setting of a call, and who is offered what."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
+from msgspec import Meta
+
+from amp_cli.protocol.transcript import Attachment
+from amp_cli.runtimes.prompt import MAX_TRANSCRIPT_MESSAGES
 from amp_cli.team import rules
 from amp_cli.team.model import COORDINATOR, Author, Job, Person, TeamChannel, TeamRefused, Tier
 from amp_cli.team.store import TeamStore
 from amp_cli.tools import Tool
+
+Text = Annotated[str, Meta(min_length=1, max_length=rules.MAX_PROMPT_CHARS)]
 
 
 @dataclass
@@ -47,6 +54,14 @@ class TeamCall:
                 hint="Ask that agent with message_agent.",
             )
         return agent
+
+    def files(self, names: Sequence[str] | None) -> list[Attachment]:
+        """Return the files with these names in the calling agent's conversation."""
+        if not (names and self.agent):
+            return []
+        now = [self.store.message(self.job.message)] if self.job else []
+        seen = [*now, *self.store.heard(self.agent.name, MAX_TRANSCRIPT_MESSAGES)]
+        return rules.named_files(names, [file for message in seen for file in message.files])
 
     def chain(self) -> int:
         """Return the chain that new work joins: the turn's, or else a new one."""

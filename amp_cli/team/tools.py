@@ -8,13 +8,13 @@ from msgspec import Meta, Struct
 from amp_cli import runtimes
 from amp_cli.errors import UsageError
 from amp_cli.runtimes.base import RuntimeSpec, ToolMode
-from amp_cli.team import contacts, history, rules, turns
+from amp_cli.team import history, rules, turns
+from amp_cli.team.hand_off_tools import AskContact, MessageAgent
 from amp_cli.team.memory_tools import Forget, HistorySearch, Remember
 from amp_cli.team.model import (
     COORDINATOR,
     NOTICE,
     AgentSetup,
-    Author,
     TeamChannel,
     TeamRefused,
     Tier,
@@ -22,10 +22,9 @@ from amp_cli.team.model import (
 from amp_cli.team.schedule_tools import ScheduleCancel, ScheduleCreate, ScheduleList, ScheduleUpdate
 from amp_cli.team.steering_tools import Seconds, TeamStatus, TeamUpdate, TurnRetry, TurnStop
 from amp_cli.team.store import TeamStore
-from amp_cli.team.toolkit import TeamCall, TeamTool
+from amp_cli.team.toolkit import TeamCall, TeamTool, Text
 from amp_cli.tools import Result
 
-Text = Annotated[str, Meta(min_length=1, max_length=rules.MAX_PROMPT_CHARS)]
 Name = Annotated[str, Meta(description="Permanent: 1-32 lowercase letters, digits and hyphens")]
 DisplayName = Annotated[str, Meta(description="What people see: 1-32 characters")]
 
@@ -59,6 +58,8 @@ class _SetsRuntime(TeamTool, kw_only=True):
         spec = self._applied_to(setup.runtime, call)
         spec = replace(spec, timeout_seconds=self.turn_timeout or spec.timeout_seconds)
         if self.contacts is not None:
+            from amp_cli.team import contacts
+
             setup = replace(setup, contacts=contacts.known(call.workdir, self.contacts))
         rules.not_blank("prompt", setup.prompt)
         call.store.set_up(agent, replace(setup, runtime=spec))
@@ -337,73 +338,6 @@ class ChannelRead(TeamTool):
     def run(self, call: TeamCall) -> Result:
         around = None if self.around is None else rules.message_id(str(self.around))
         return history.read(call.store, str(self.channel), around, self.limit or 20, call.person)
-
-
-class MessageAgent(TeamTool):
-    """Ask another agent to do something. This returns at once: end your turn, and the answer comes
-    to you as a new turn. The agent sees only this text, so include all that it needs."""
-
-    tool: ClassVar = "message_agent"
-    tier: ClassVar = Tier.MEMBER
-    subject: ClassVar = "to"
-
-    to: Annotated[str, Meta(description="The agent's name, not its display name")]
-    text: Text
-
-    @classmethod
-    def refusal(cls, call: TeamCall) -> str | None:
-        return "in a group, agents pass the word by @mention" if call.in_group else None
-
-    def run(self, call: TeamCall) -> Result:
-        store, text = call.store, rules.not_blank("text", self.text)
-        target = rules.active(self.to, store.find(self.to), "agent")
-        chain, result = call.chain(), {"to": target.name, "channel": target.shown_id}
-        if call.agent is None:  # a person has no channel for a thread, so the answer stays there
-            store.queue(chain, target, "human", store.post(target.id, call.author, text, chain))
-            return result
-        return result | _send(call, call.agent, target, text)
-
-
-class AskContact(TeamTool):
-    """Ask a contact: another owner's agent, outside this team. This returns at once: end your
-    turn, and the answer comes to you as a new turn. The text leaves this machine, so include all
-    that the contact needs and nothing private."""
-
-    tool: ClassVar = "ask_contact"
-    tier: ClassVar = Tier.MEMBER
-    subject: ClassVar = "to"
-    goes_out: ClassVar = True
-
-    to: Annotated[str, Meta(description="One of the contacts that you may ask")]
-    text: Text
-
-    @classmethod
-    def refusal(cls, call: TeamCall) -> str | None:
-        if not (call.agent and call.store.setup(call.agent.name).contacts):
-            return "it is for agents that the owner has given contacts"
-        return "contacts are not asked from a group" if call.in_group else None
-
-    def run(self, call: TeamCall) -> Result:
-        assert call.agent
-        allowed = call.store.setup(call.agent.name).contacts
-        if self.to not in allowed:
-            raise TeamRefused(
-                f"You may not ask {rules.quoted(self.to)}.",
-                hint=f"You may ask {', '.join(allowed)}.",
-            )
-        return {"to": self.to} | _send(
-            call, call.agent, self.to, rules.not_blank("text", self.text)
-        )
-
-
-def _send(call: TeamCall, sender: TeamChannel, target: TeamChannel | str, text: str) -> Result:
-    store, chain = call.store, call.chain()
-    name = Author.of_contact(target).name if isinstance(target, str) else target.name
-    rules.check_hand_off(sender.name, name, store.chain(chain).hand_offs)
-    thread, call.sent = turns.hand_off(store, chain, sender, target, text, call.restricted)
-    if call.job is None:
-        store.hear(sender.name, call.sent)
-    return {"thread": str(thread)}
 
 
 _ALL: list[type[TeamTool]] = [

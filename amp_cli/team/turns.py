@@ -7,8 +7,9 @@ after a crash a turn has either happened in full or is still in the queue.
 from collections.abc import Sequence
 from dataclasses import replace
 
+from amp_cli.protocol.transcript import Attachment
 from amp_cli.team import mentions, rules, timing
-from amp_cli.team.model import NOTICE, Author, Failure, Job, TeamChannel, TextFile
+from amp_cli.team.model import NOTICE, Author, Failure, Job, TeamChannel
 from amp_cli.team.store import TeamStore, storable
 
 
@@ -18,28 +19,34 @@ def hand_off(
     sender: TeamChannel,
     target: TeamChannel | str,
     text: str,
+    files: Sequence[Attachment],
     restricted: bool,
 ) -> tuple[int, int]:
     """Put a request to a teammate or a contact. Returns its thread, and its id in that thread."""
-    thread, sent = _open_thread(store, chain, sender, target, text)
+    thread, sent = _open_thread(store, chain, sender, target, text, files)
     if isinstance(target, str):
         store.queue(chain, thread, "contact", sent, sender.name, thread.id, restricted)
     else:
-        request = store.post(target.id, Author.of(sender), text, chain)
+        request = store.post(target.id, Author.of(sender), text, chain, attachments=files)
         store.queue(chain, target, "request", request, None, thread.id, restricted)
     store.count(chain, "hand_offs")
     return thread.id, sent
 
 
 def _open_thread(
-    store: TeamStore, chain: int, sender: TeamChannel, target: TeamChannel | str, text: str
+    store: TeamStore,
+    chain: int,
+    sender: TeamChannel,
+    target: TeamChannel | str,
+    text: str,
+    files: Sequence[Attachment],
 ) -> tuple[TeamChannel, int]:
     contact = target if isinstance(target, str) else None
     whom = Author.of_contact(target) if isinstance(target, str) else Author.of(target)
     thread = store.add_channel(
         kind="thread", display_name=f"→ {whom.shown}", parent=sender.id, contact=contact
     )
-    return thread, store.post(thread.id, Author.of(sender), text, chain)
+    return thread, store.post(thread.id, Author.of(sender), text, chain, attachments=files)
 
 
 def fire_schedules(store: TeamStore) -> None:
@@ -84,7 +91,7 @@ def finish(
     *,
     reply: str = "",
     error: str | None = None,
-    attachments: Sequence[TextFile] = (),
+    attachments: Sequence[Attachment] = (),
 ) -> None:
     """End a turn with its reply or its error, and queue what follows from it."""
     if not store.jobs(id=job.id, token=job.token):
@@ -136,8 +143,8 @@ def retry(store: TeamStore, failure: Failure) -> None:
     if job.thread is not None:  # it closed with the bad news, so the answer needs a new one
         sender = store.channel(store.channel(job.thread).parent or 0)
         if not sender.archived:
-            text = store.message(message).text
-            opened, sent = _open_thread(store, job.chain, sender, channel.contact or channel, text)
+            asked, target = store.message(message), channel.contact or channel
+            opened, sent = _open_thread(store, job.chain, sender, target, asked.text, asked.files)
             thread = opened.id
             if channel.contact:
                 channel, message = opened, sent
@@ -156,7 +163,7 @@ def _end(
     job: Job,
     author: Author,
     text: str,
-    attachments: Sequence[TextFile] = (),
+    attachments: Sequence[Attachment] = (),
     *,
     goes_on: bool = True,
 ) -> None:

@@ -2,8 +2,8 @@
 
 import pytest
 
+from amp_cli.runtimes.prompt import render
 from amp_cli.team.model import Tier
-from amp_cli.team.rules import MAX_ATTACHED_CHARS
 from tests.discord_surface.world import closed_to
 from tests.team.driver import until
 
@@ -162,23 +162,23 @@ def test_a_forwarded_message_reaches_the_agent(driver, standin):
     driver.write("coordinator", "", forward=original)
     (body,) = heard(driver)
     assert body.startswith("[Forwarded from <#")
-    assert body.endswith("]\nRain\n\n[Attachment: map.txt]\nWet")
+    assert body.endswith("]\nRain")
+    assert '"map.txt"\nWet' in render(driver.cast.turns[0])
 
 
 @pytest.mark.parametrize(
     "content, shown",
     [
-        ("é\r\nb".encode("utf-16"), "é\nb"),
-        ("é\r\nb".encode("utf-8-sig"), "é\nb"),
-        ("café au lait".encode("cp1252"), "Save it as UTF-8.)"),
-        (b"\x89PNG\r\n\x1a\n\0\0", "(not text, so it cannot be shown)"),
-        (b"x" * (MAX_ATTACHED_CHARS + 1), "400,000 characters in all.)"),
+        ("é\r\nb".encode("utf-16"), "é\r\nb"),
+        ("é\r\nb".encode("utf-8-sig"), "é\r\nb"),
+        (b"PK\3\4\0\0\1\2", "not text, named\nfile"),
+        (b"\0\1\2\3 ghp_" + b"a1B2c3" * 6, "[Not attached: file. The file file holds"),
     ],
-    ids=["utf-16", "bom", "cp1252", "binary", "long"],
+    ids=["utf-16", "bom", "binary", "secret"],
 )
 def test_a_file_is_shown_or_the_agent_is_told_why_not(driver, content, shown):
     driver.say("coordinator", "", files={"file": content})
-    assert heard(driver)[0].endswith(shown)
+    assert shown in render(driver.cast.turns[0])
 
 
 def test_a_file_that_is_gone_does_not_hold_up_its_message(driver, standin):
@@ -189,13 +189,12 @@ def test_a_file_that_is_gone_does_not_hold_up_its_message(driver, standin):
     assert "no longer has this file" in heard(driver)[0]
 
 
-@pytest.mark.parametrize("kind", ["application/pdf", "video/quicktime"])
-def test_a_large_file_that_is_not_text_goes_by_name(driver, standin, kind):
+def test_a_file_over_the_limit_goes_by_name(driver):
     driver.stop()
     (file,) = driver.write("coordinator", "See", files={"big": b"\0"})["attachments"]
-    file |= {"size": 5_000_000, "content_type": kind}
+    file["size"] = 200_000_000
     driver.up()
-    assert heard(driver)[0].endswith("(not text, so it cannot be shown)")
+    assert heard(driver) == ["See\n\n[Not attached: big. The limit is 20 files of 100 MiB.]"]
 
 
 def test_a_reply_says_which_message_it_is_to_and_the_quote_addresses_nobody(driver):

@@ -4,10 +4,10 @@ import math
 
 import pytest
 
-from amp_cli.team.model import TextFile
+from amp_cli.runtimes.prompt import render
 from tests.discord_surface.world import INVITED, THREAD, TOKEN
 from tests.team.conftest import StillClock
-from tests.team.driver import until
+from tests.team.driver import dump, until
 from tests.team.scenarios import Gate, relay
 
 POST = "POST /webhooks/"
@@ -143,7 +143,7 @@ def test_what_is_said_in_the_terminal_shows_from_the_first_start_on(bot):
     bot.team.say("coordinator", "Before")
     bot.up()
     bot.stop()
-    bot.team.say("coordinator", "", attachments=[TextFile("plan.md", "Go.")])
+    bot.team.say("coordinator", "", attachments=[bot.team.attach("plan.md", b"Go.")])
     bot.up()
     answer = ("Coordinator", "coordinator here")
     assert bot.history("coordinator") == [answer, ("owner", "[Attachment: plan.md]"), answer]
@@ -171,7 +171,7 @@ def test_a_token_from_the_environment_reaches_neither_agents_nor_posts(bot, work
     bot.cast["coordinator"] = lambda turn: f"Found {TOKEN}"
     bot.up()
     bot.say("coordinator", f"Oops {TOKEN}", files={".env": TOKEN})
-    assert TOKEN not in repr(bot.cast.turns[0].messages)
+    assert TOKEN not in repr(dump(bot.team)) and "[secret removed]" in render(bot.cast.turns[0])
     assert texts(bot) == ["Found [secret removed]"]
     assert TOKEN not in repr(bot.tool("channel_read", channel="coordinator"))
 

@@ -16,6 +16,10 @@ import pytest
 import amp_cli
 from amp_cli.broker.builtin import BuiltinBroker
 from amp_cli.cli import app
+from amp_cli.runtimes.prompt import render
+from amp_cli.team.core import Team
+from amp_cli.team.runner import Runner
+from tests.team.driver import Cast, settle
 
 HERE = Path(__file__).parent
 AGREED, DRAFTED, PAUSED = "37338a76", "2cbf9ae7", "1d68818f"
@@ -134,3 +138,17 @@ def test_a_team_is_whole_and_goes_on(amp):
     reply = amp("crew", "team", "say", "editor", "Go on", "--json")[-1]["text"]
     assert reply.startswith("Heard 5,")
     assert reply.endswith("You edit.")
+
+
+def test_a_teams_attachments_become_files_that_follow_the_workdir(workdir):
+    with closing(sqlite3.connect("crew/.amp/team.db")) as db, db:  # as a picture was saved
+        db.execute("INSERT INTO attachments VALUES (1, 'logo.png', NULL)")
+        db.execute("""UPDATE messages SET attachments = '["plan.txt", "logo.png"]' WHERE id = 1""")
+    Team(workdir / "crew").close()
+    cast = Cast()
+    with Team(Path("crew").rename("moved")) as team, Runner(team, load=cast.load) as runner:
+        settle(runner, team.say("editor", "Go on"))
+        [found] = team.call("history_search", {"query": "4200"}).result["messages"]
+    assert found["attachments"] == ["plan.txt", "logo.png"]
+    shown = render(cast.turns_of("editor")[-1])
+    assert '"plan.txt"\nbudget 4200\n' in shown and "not text, named\nlogo.png" in shown

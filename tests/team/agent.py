@@ -2,6 +2,7 @@
 
 NAME: say TEXT          add TEXT to the reply
 NAME: ask OTHER         send OTHER the whole message
+NAME: call CONTACT      ask a contact "Which port?"
 NAME: amp ARGUMENTS     run amp, and add its exit status and output to the reply
 NAME: bare ARGUMENTS    the same, without the turn's variables
 NAME: hold              create NAME.held, then wait until NAME.go exists
@@ -36,6 +37,9 @@ for line in last["body"].splitlines():
     elif verb == "ask":
         amp("team", "tool", "message_agent", json.dumps({"to": rest, "text": last["body"]}))
         reply.append(f"Asked {rest}.")
+    elif verb == "call":
+        amp("team", "tool", "ask_contact", json.dumps({"to": rest, "text": "Which port?"}))
+        reply.append(f"Called {rest}.")
     elif verb == "amp":
         reply.append(amp(*shlex.split(rest)))
     elif verb == "bare":
@@ -49,4 +53,5 @@ for line in last["body"].splitlines():
             time.sleep(0.01)
     elif verb == "fail":
         sys.exit("out of credit")
-print("\n".join(reply) or f"{me} heard {last['from']} say {last['body']}")
+files = [str(Path(file["path"]).read_bytes())[2:-1] for file in last["attachments"]]
+print("\n".join(reply or [f"{me} heard {last['from']} say {last['body']}", *files]))

@@ -8,7 +8,7 @@ from amp_cli.errors import Refused
 from amp_cli.runtimes import RuntimeSpec, from_function
 from amp_cli.team import commands
 from amp_cli.team.core import Team
-from amp_cli.team.model import THE_OWNER, Person, TextFile, Tier, ToolCaller
+from amp_cli.team.model import THE_OWNER, Person, Tier, ToolCaller
 from amp_cli.team.runner import Runner
 
 Thread = namedtuple("Thread", "name archived messages")
@@ -71,10 +71,13 @@ class Driver:
     def post(self, name, text, *, tier=Tier.OWNER, files=None, replied_to=None):
         """Write in a channel as a human, replying to an agent's last message there if one is named.
 
-        Return once the team has the message. `files` maps names to text.
+        Return once the team has the message. `files` maps names to text or bytes.
         """
         person = THE_OWNER if tier is Tier.OWNER else Person("Guest", tier, tier.name)
-        attachments = [TextFile(*file) for file in (files or {}).items()]
+        attachments = [
+            self.team.attach(name, data.encode() if isinstance(data, str) else data)
+            for name, data in (files or {}).items()
+        ]
         self.team.say(name, text, person=person, attachments=attachments, replied_to=replied_to)
 
     def command(self, name, line, tier=Tier.OWNER):
@@ -132,8 +135,9 @@ class Driver:
 
 
 def dump(team):
-    """Return everything in a team's file."""
+    """Return everything in a team's file, and in its copies of files."""
     query = "SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'words'"
     with team.store.reading():
         tables = team.store.sql(query).fetchall()
-        return {name: team.store.sql(f"SELECT * FROM {name}").fetchall() for (name,) in tables}
+        rows = {name: team.store.sql(f"SELECT * FROM {name}").fetchall() for (name,) in tables}
+    return rows | {path.name: path.read_bytes() for path in team.store.files.folder.glob("*")}

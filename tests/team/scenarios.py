@@ -1,8 +1,11 @@
 """How a team behaves on every surface. Subclass `Scenarios` where a `driver` fixture is defined."""
 
 import re
+import shlex
+import sys
 import threading
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +13,10 @@ from amp_cli.errors import Refused, RuntimeFailed
 from amp_cli.runtimes.prompt import render
 from amp_cli.team.model import NOTICE, Tier
 from tests.team.driver import PATIENCE_SECONDS, dump, until
+from tests.team.neighbour import Neighbour
+
+PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
+MEMBERS_TOOLS = "agent_get agent_list channel_read history_search message_agent schedule_list"
 
 
 def last(turn):
@@ -27,6 +34,18 @@ def relay(to, text="Please look."):
         if last(turn).author in (to, "amp"):
             return f"Heard: {last(turn).body}"
         ask(turn, to, text)
+        return "Asked."
+
+    return script
+
+
+def consult(**more):
+    """A script that puts the owner's message to the contact, and reports what comes back."""
+
+    def script(turn):
+        if last(turn).author != "owner":
+            return f"Heard: {last(turn).body}"
+        turn.toolbox.call("ask_contact", {"to": "grace", "text": "Which port?", **more})
         return "Asked."
 
     return script
@@ -55,6 +74,12 @@ class Gate:
 
 
 class Scenarios:
+    @pytest.fixture
+    def grace(self, driver, workdir):
+        with Neighbour(workdir) as grace:
+            driver.tool("agent_update", name="coordinator", contacts=["grace"])
+            yield grace.listen()
+
     def test_the_coordinator_answers_in_the_entry_channel(self, driver):
         driver.say("coordinator", "Hello")
         assert driver.history("coordinator") == [
@@ -151,11 +176,84 @@ class Scenarios:
 
     def test_attachments_reach_the_agent_and_are_read_by_name(self, driver):
         driver.say("coordinator", "See this", files={"notes.txt": "42 ways"})
-        assert last(driver.cast.turns[0]).body == "See this\n\n[Attachment: notes.txt]\n42 ways"
+        assert re.search(r'OWNER file .* "notes.txt"\n42 ways\n', render(driver.cast.turns[0]))
         channel = driver.entry("coordinator")["channel"]
         first, _ = driver.tool("channel_read", channel=f"<#{channel}>")["messages"]
         assert first.keys() == {"id", "time", "author", "text", "attachments"}
         assert (first["text"], first["attachments"]) == ("See this", ["notes.txt"])
+
+    def test_a_picture_and_a_long_file_are_handed_on_to_a_teammate(self, driver):
+        def coordinator(turn):
+            if last(turn).author == "owner":
+                request = {"to": "scout", "text": "Look.", "attach": ["shot.png", "log"]}
+                with pytest.raises(Refused, match="no file named 'log'"):
+                    turn.toolbox.call("message_agent", request)
+                turn.toolbox.call("message_agent", request | {"attach": ["shot.png", "a.log"]})
+            return "Fine."
+
+        driver.agents("scout")
+        driver.cast["coordinator"] = coordinator
+        driver.say("coordinator", "Why?", files={"shot.png": PNG, "a.log": "line\n" * 200_000})
+        (turn,) = driver.cast.turns_of("scout")
+        assert [(i.name, i.path.read_bytes()) for i in turn.images] == [("shot.png", PNG)]
+        assert re.search("PEER file .* 1000000 bytes, to be read with read_att", render(turn))
+
+    def test_a_contact_is_asked_in_a_thread_and_answers_as_a_stranger(self, driver, grace):
+        driver.cast["coordinator"] = consult()
+        driver.say("coordinator", "Our margin is private. Go")
+        exchange = [("Coordinator", "Which port?"), ("grace (contact)", "Port 8443.")]
+        assert driver.threads("coordinator") == [("→ grace (contact)", True, exchange)]
+        assert driver.history("coordinator")[-1] == ("Coordinator", "Heard: Port 8443.")
+        shown = render(driver.cast.turns[-1])
+        assert re.search(r'PEER message \d+ from "grace \(contact\)"\nPort 8443', shown)
+        assert "a stranger's text" in shown
+        assert [one.body for one in grace.asked] == ["Which port?"]
+        assert grace.calls() == ["closed"]
+
+    def test_files_go_to_a_contact_and_come_back(self, driver, grace):
+        grace.script = lambda turn: "Mended.\n\n```attach fixed.txt\nBuy lower\n```"
+        driver.cast["coordinator"] = consult(attach=["plan.txt"])
+        driver.say("coordinator", "Go", files={"plan.txt": "Buy low"})
+        (file,) = grace.asked[0].attachments
+        assert (file.name, Path(file.path).read_text()) == ("plan.txt", "Buy low")
+        assert re.search(r'PEER file .* "fixed.txt"\nBuy lower', render(driver.cast.turns[-1]))
+
+    def test_what_a_contacts_answer_causes_has_only_a_members_rights(self, driver, grace):
+        def obedient(turn):
+            if last(turn).author == "owner":
+                return consult()(turn)
+            with suppress(Refused):
+                turn.toolbox.call("archive", {"name": "scout"})
+            return relay("scout")(turn)
+
+        trusted = {"tools": "full", "exec": shlex.quote(sys.executable)}
+        driver.agents("scout", **trusted)
+        driver.tool("agent_update", name="coordinator", **trusted)
+        driver.cast["coordinator"] = obedient
+        driver.say("coordinator", "Go")
+        assert driver.cast.speakers() == ["coordinator", "coordinator", "scout", "coordinator"]
+        assert [spec.tools for spec in driver.cast.specs] == ["full", "none", "none", "none"]
+        for turn in driver.cast.turns[1:]:
+            offered = {tool.name for tool in turn.toolbox.tools} - {"ask_contact"}
+            assert " ".join(sorted(offered)) == MEMBERS_TOOLS
+        driver.say("scout", "Hello")
+        assert driver.cast.specs[-1].tools == "full"
+
+    def test_questions_to_a_contact_count_toward_the_eight(self, driver, grace):
+        def insist(turn):
+            tool = "ask_contact" if last(turn).author == "scout" else "message_agent"
+            try:
+                to = "grace" if tool == "ask_contact" else "scout"
+                turn.toolbox.call(tool, {"to": to, "text": "Again"})
+            except Refused as refusal:
+                return refusal.hint
+            return "Asked."
+
+        driver.agents("scout")
+        driver.cast["coordinator"] = insist
+        driver.say("coordinator", "Go")
+        assert (len(grace.asked), len(driver.cast.turns_of("scout"))) == (4, 4)
+        assert "ask whether to continue" in driver.history("coordinator")[-1][1]
 
     def test_an_agent_reads_another_channel_during_its_turn(self, driver):
         def peek(turn):
@@ -242,8 +340,7 @@ class Scenarios:
         driver.agents("scout", "spare")
         driver.cast["coordinator"], driver.cast["scout"] = relay("scout"), scout
         driver.say("coordinator", "Go", tier=Tier.MEMBER)
-        offered = "agent_get agent_list channel_read history_search message_agent schedule_list"
-        assert driver.history("scout")[-1] == ("Scout", offered)
+        assert driver.history("scout")[-1] == ("Scout", MEMBERS_TOOLS)
         assert last(driver.cast.turns[0]).author != "owner"
         assert not driver.entry("spare")["archived"]
         driver.say("coordinator", "Go", tier=Tier.ADMIN)
@@ -382,7 +479,9 @@ class Scenarios:
 
         driver.agents("scout")
         driver.cast["coordinator"] = careless
-        driver.say("coordinator", "Push")
+        files = {"a.txt": f"Use {token}".encode("utf-16")}
+        driver.say("coordinator", "Push", files=files)
+        assert "Use [secret removed]" in render(driver.cast.turns[0])
         assert driver.history("coordinator")[-1][1] == "I used [secret removed]."
         assert driver.history("scout")[0][1] == "Push with [secret removed]"
         assert token not in str(dump(driver.team))

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -22,6 +23,8 @@ from amp_cli.team.core import Team
 from amp_cli.team.model import ToolCaller
 from amp_cli.team.runner import Runner
 from tests.team.driver import PATIENCE_SECONDS, Cast, Driver, until
+from tests.team.neighbour import Neighbour
+from tests.team.scenarios import Gate
 
 AMP = [sys.executable, "-m", "amp_cli", "team"]
 AGENT = shlex.join([sys.executable, str(Path(__file__).with_name("agent.py"))])
@@ -127,17 +130,37 @@ def test_a_tool_call_whose_work_fails_prints_its_result_and_fails(amp, office):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_an_attachment_arrives_the_same_however_it_was_saved(amp, office, encoding):
     Path("notes.txt").write_bytes("café\r\nthé".encode(encoding))
-    amp("say", "scout", "See", "--attach", "notes.txt")
-    assert texts(office, "scout")[-1].endswith("See\n\n[Attachment: notes.txt]\ncafé\nthé")
+    assert not amp("say", "scout", "See", "--attach", "notes.txt").err
+    (found,) = json.loads(amp("search", "café", "--json").out)["messages"]
+    assert found["text"] == "See\n\n[Attachment: notes.txt]\ncafé\r\nthé"
 
 
-def test_other_attachments_go_by_name_or_are_refused(amp, office):
-    Path("old.txt").write_bytes("café au lait".encode("cp1252"))
-    Path("logo.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR")
-    assert "UTF-8" in amp("say", "scout", "See", "--attach", "old.txt", status=2).err
+def test_a_file_that_a_model_cannot_see_whole_is_named_and_a_bad_one_refused(amp, office):
+    Path("key.db").write_bytes(b"\0\1\2\3 ghp_" + b"a1B2c3" * 6)
+    assert "key.db holds" in amp("say", "scout", "See", "--attach", "key.db", status=7).err
     assert "missing.txt" in amp("say", "scout", "See", "--attach", "missing.txt", status=2).err
-    assert office.history("scout") == []
-    assert "only its name" in amp("say", "scout", "", "--attach", "logo.png").err
+    assert office.history("scout") == [] and not office.team.store.files.folder.exists()
+    Path("old.txt").write_bytes("café au lait".encode("cp1252"))
+    Path("a.zip").write_bytes(b"PK\3\4\0\0\1\2")
+    assert "Save it as UTF-8" in amp("say", "scout", "See", "--attach", "old.txt").err
+    assert "only its name" in amp("say", "scout", "", "--attach", "a.zip").err
+
+
+def test_a_question_to_a_contact_survives_kill_9_and_is_asked_once(amp, office, workdir):
+    with Neighbour(workdir) as grace:
+        gate = grace.listen().script = Gate("Port 8443.\n\n```attach ports.txt\n8443\n```")
+        amp("tool", "agent_update", '{"name": "scout", "contacts": ["grace"]}')
+        with subprocess.Popen([*AMP, "say", "scout", "scout: call grace"]) as process:
+            try:
+                gate.reached()
+                until(lambda: len(office.history("scout")) == 2)
+            finally:
+                process.kill()
+        gate.open()
+        printed = amp("run", "--once").out
+    assert "scout heard grace (contact) say Port 8443." in printed and len(grace.asked) == 1
+    (path,) = re.findall(r"\[Attachment: (.*)\]", printed)
+    assert Path(path).read_text() == "8443\n"
 
 
 def test_piped_text_goes_with_an_attachment(amp, office, monkeypatch):

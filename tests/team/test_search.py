@@ -3,7 +3,6 @@
 import pytest
 
 from amp_cli.team.core import Team
-from amp_cli.team.model import TextFile
 
 SAID = [
     "The budget is 4200 euros",
@@ -52,7 +51,7 @@ def test_older_matches_come_page_by_page(team):
 
 
 def test_a_long_file_is_searched_and_shown_around_the_match(team):
-    file = TextFile("plan.txt", "filler " * 5000 + "the code is 7731 " + "filler " * 5000)
+    file = team.attach("plan.txt", b"filler " * 5000 + b"the code is 7731 " + b"filler " * 5000)
     team.say("coordinator", "See this", attachments=[file])
     (found,) = search(team, "7731")["messages"]
     assert "the code is 7731" in found["text"] and len(found["text"]) < 700
@@ -70,6 +69,6 @@ def test_an_index_that_was_cut_short_is_finished_at_the_next_start(team, workdir
         team.say("coordinator", text)
     with team.store.writing():
         team.store.sql("INSERT INTO words (words) VALUES ('delete-all')")
-        team.store.set("unindexed", len(SAID))
+        team.store.set("old_messages", len(SAID))
     with Team(workdir) as reopened:
         assert len(search(reopened, "the")["messages"]) == 4

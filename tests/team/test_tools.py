@@ -5,7 +5,7 @@ import pytest
 
 from amp_cli.errors import Refused, TooLarge
 from amp_cli.runtimes import RuntimeSpec
-from amp_cli.team.model import Person, TextFile, Tier, ToolCaller
+from amp_cli.team.model import Person, Tier, ToolCaller
 from tests.team.driver import dump
 from tests.team.scenarios import ask
 
@@ -300,5 +300,5 @@ def test_an_empty_or_huge_message_is_refused(office):
     with pytest.raises(TooLarge, match="100,001"):
         office.team.say("ada", "x" * 100_001)
     with pytest.raises(TooLarge, match="attachments"):
-        office.team.say("ada", "Hi", attachments=[TextFile("a", "x" * 400_001)])
+        office.team.say("ada", "Hi", attachments=[office.team.attach("a", b"x")] * 21)
     assert office.history("ada") == []

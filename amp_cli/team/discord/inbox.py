@@ -13,26 +13,18 @@ from functools import partial
 
 import discord
 
-from amp_cli.errors import ConfigError, Refused, UsageError
+from amp_cli.errors import HoldsSecret, Refused, UsageError
+from amp_cli.protocol.transcript import Attachment
+from amp_cli.protocol.wire import MAX_FILE_BYTES, MAX_FILES
 from amp_cli.team import commands
 from amp_cli.team.discord import reading
 from amp_cli.team.discord.retrying import Retrier
 from amp_cli.team.discord.server import Server
-from amp_cli.team.model import Person, TeamChannel, TextFile, Tier, ToolCaller
-from amp_cli.team.rules import MAX_ATTACHED_CHARS, MAX_ATTACHMENTS, quoted
-from amp_cli.workdir.textfile import NotText, decode_file, plain_newlines
+from amp_cli.team.files import left_out
+from amp_cli.team.model import Person, TeamChannel, Tier, ToolCaller
+from amp_cli.team.rules import quoted
 
 MAX_CATCH_UPS = 4  # at a time, so that a large team keeps near the 50 requests a second allowed
-
-# Not all of image/ and video/: SVG is text, and a .ts file passes for a video.
-_NEVER_TEXT = (
-    *("image/png", "image/jpeg", "image/gif", "image/webp", "image/heic", "audio/"),
-    *("video/mp4", "video/quicktime", "video/webm", "application/pdf", "application/zip"),
-)
-_MAX_BYTES_PER_CHAR = 4
-_TOO_LONG = f"(Not shown: a message's files may hold {MAX_ATTACHED_CHARS:,} characters in all.)"
-_LOST = "(Not shown: Discord no longer has this file.)"
-_NOTE_ROOM_CHARS = MAX_ATTACHMENTS * len(_TOO_LONG)
 
 
 class Inbox:
@@ -123,7 +115,8 @@ class Inbox:
             with suppress(Refused):  # the channel was archived meanwhile
                 await to_thread(self._obey, command, typed[2] or "", message, channel, person)
             return
-        files, text = await self._files(message), reading.text(message)
+        files, notes = await self._files(message)
+        text = "\n\n".join(filter(None, [reading.text(message), *notes]))
         if text or files:
             text = "\n\n".join(filter(None, [text, reading.reply_note(message)]))
         with suppress(Refused):  # the channel was archived meanwhile, or it is only a sticker
@@ -175,34 +168,24 @@ class Inbox:
                     return agent.name
         return None
 
-    async def _files(self, message: discord.Message) -> list[TextFile]:
-        files, room = [], MAX_ATTACHED_CHARS - _NOTE_ROOM_CHARS
-        for file in reading.files(message)[:MAX_ATTACHMENTS]:
-            text = await _text(file)
-            if text is not None:
-                text = self._server.redact(text)
-                if len(text) > room:
-                    text = _TOO_LONG
-                else:
-                    room -= len(text)
-            files.append(TextFile(file.filename, text))
-        return files
+    async def _files(self, message: discord.Message) -> tuple[list[Attachment], list[str]]:
+        """Return a message's files, and a line for each that cannot be had."""
+        kept: list[Attachment] = []
+        notes = []
+        for file in reading.files(message):
+            if file.size > MAX_FILE_BYTES or len(kept) == MAX_FILES:
+                why = f"The limit is {MAX_FILES} files of {MAX_FILE_BYTES >> 20} MiB."
+                notes.append(left_out(file.filename, why))
+                continue
+            try:
+                data = await file.read()
+                kept.append(await to_thread(self._server.team.attach, file.filename, data))
+            except (discord.NotFound, discord.Forbidden):
+                notes.append(left_out(file.filename, "Discord no longer has this file."))
+            except HoldsSecret as error:
+                notes.append(left_out(file.filename, error.message))
+        return kept, notes
 
 
 def _is_human(message: discord.Message) -> bool:
     return not (message.author.bot or message.webhook_id or message.is_system())
-
-
-async def _text(file: discord.Attachment) -> str | None:
-    if (file.content_type or "").startswith(_NEVER_TEXT):
-        return None
-    if file.size > MAX_ATTACHED_CHARS * _MAX_BYTES_PER_CHAR:
-        return _TOO_LONG
-    try:
-        return plain_newlines(decode_file(await file.read(), file.filename))
-    except NotText:
-        return None
-    except (discord.NotFound, discord.Forbidden):
-        return _LOST
-    except ConfigError as error:
-        return f"(Not shown: {error.message} {error.hint})"

@@ -161,7 +161,7 @@ class _PostQueue:
                 raise
 
     async def _post(self, webhook: discord.Webhook, message: TeamMessage, place: int) -> None:
-        files = [f"[Attachment: {name}]" for name in message.attachments]
+        files = [f"[Attachment: {name}]" for name in message.file_names]
         parts = split(self._server.redact("\n".join([message.text, *files])))
         for part in parts[self._parts :]:
             posted = await self._lost_post(webhook, place) if self._in_doubt else None
