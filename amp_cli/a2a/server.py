@@ -8,9 +8,10 @@ from threading import Event, Thread
 
 import uvicorn
 from a2a import types
+from a2a.server.request_handlers import build_error_response
 from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes, create_rest_routes
 from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH
-from a2a.utils.errors import InvalidRequestError
+from a2a.utils.errors import ContentTypeNotSupportedError, InvalidRequestError
 from sse_starlette import EventSourceResponse
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -127,6 +128,9 @@ def _call_routes(tasks: Tasks, handler: Handler) -> list[Route]:
                 refusal = {"error": {"code": 401, "status": "UNAUTHENTICATED", "message": why}}
                 return JSONResponse(refusal, 401, {"WWW-Authenticate": "Bearer"})
             request.scope["auth"] = caller
+            if route.path == "/" and "json" not in request.headers.get("Content-Type", "json"):
+                error = ContentTypeNotSupportedError("Send `Content-Type: application/json`")
+                return JSONResponse(build_error_response(None, error))
             return _adapted(await route.endpoint(request), request)
 
         return Route(route.path, endpoint, methods=route.methods)

@@ -186,6 +186,8 @@ def test_bad_messages_are_refused_and_open_no_task(desk, monkeypatch):
         ada.say("many", *[types.Part(raw=b"x")] * 21)
     with pytest.raises(errors.InvalidRequestError, match="A request may have"):
         ada.say("x" * 100_000)
+    as_a_form = httpx.post(desk.url, data={"a": 1}, headers={"Authorization": f"Bearer {ada.token}"})
+    assert as_a_form.json()["error"]["code"] == -32005
     assert not ada.list().tasks
 
 
