@@ -23,7 +23,7 @@ from amp_cli.a2a.proxy import Content, ProxySeat
 from amp_cli.broker.builtin import BuiltinBroker
 from amp_cli.broker.records import KeyHolder
 from amp_cli.client.api import BrokerClient
-from amp_cli.client.http import Link
+from amp_cli.client.http import ANSWER_TIMEOUT_SECONDS, Link
 from amp_cli.client.retry import Patience, Trouble
 from amp_cli.errors import AmpError, BrokerError, TooLarge
 from amp_cli.protocol.text import one_line
@@ -132,6 +132,8 @@ class CallingClient(BrokerClient):
 
     def post(self, token: str, message: NewMessage) -> None:
         seat = ProxySeat(self._broker.services, token, 1)
+        with suppress(BrokerError):
+            self._look(seat)  # an earlier post may turn out to have taken this turn
         channel, before = seat.channel(), self._load(token)
         if channel.status != "open" or channel.turn_count != message.answers_seq:
             return super().post(token, message)  # which says why not
@@ -155,10 +157,12 @@ class CallingClient(BrokerClient):
             metadata={CLOSE_REASON: message.close_reason} if message.close_reason else None,
         )
         agent.connect()
-        self._save(token, exchange := replace(before, post=message))
+        self._save(
+            token, exchange := replace(before, post=message, has_arrived=False, bare_reply=b"")
+        )
         self._sent_at = time.monotonic()
         try:
-            answer = agent.send(sent, self._terms.turn_seconds)
+            answer = agent.send(sent, max(self._terms.turn_seconds, ANSWER_TIMEOUT_SECONDS))
         except BrokerError as error:
             if isinstance(error, Trouble) and error.may_have_landed:
                 return self._search(seat, error.message)

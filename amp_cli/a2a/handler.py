@@ -36,9 +36,10 @@ class Handler(RequestHandler):
     async def on_message_send(
         self, params: types.SendMessageRequest, context: ServerCallContext
     ) -> types.Task:
-        length = _history_length(params.configuration)
+        at_once = params.configuration.return_immediately
+        length = _history_length(params.configuration, default=1 if at_once else None)
         chat = await self._send(params, context)
-        while chat.is_working and not params.configuration.return_immediately:
+        while chat.is_working and not at_once:
             chat = await self._next(chat, context)
         return await self._run(lambda: self._tasks.task(chat, length))
 
@@ -46,7 +47,8 @@ class Handler(RequestHandler):
     async def on_message_send_stream(
         self, params: types.SendMessageRequest, context: ServerCallContext
     ) -> AsyncGenerator[Event]:
-        length = _history_length(params.configuration)
+        # Given the history, some clients show the agent's last reply as if it were the new one.
+        length = _history_length(params.configuration, default=1)
         chat = await self._send(params, context)
         yield await self._run(lambda: self._tasks.task(chat, length))
         async for event in self._updates(chat, context, lambda chat: chat.is_working):
@@ -144,6 +146,6 @@ def _caller(context: ServerCallContext) -> Caller:
     return caller
 
 
-def _history_length(wanted: HistoryLengthConfig) -> int | None:
+def _history_length(wanted: HistoryLengthConfig, default: int | None = None) -> int | None:
     validate_history_length(wanted)
-    return wanted.history_length if wanted.HasField("history_length") else None
+    return wanted.history_length if wanted.HasField("history_length") else default

@@ -12,9 +12,10 @@ from amp_cli.protocol import markers
 from amp_cli.protocol.text import one_line
 from amp_cli.protocol.wire import FILE_TYPE
 
-# Keys in `metadata`, which only another amp acts on.
+# Keys in `metadata`.
 CLOSE_REASON = "amp/closeReason"  # of a message or task: the chat has ended
 _IS_RESULT = "amp/result"  # of a file: it is proposed as the result
+_IS_THOUGHT = "adk_thought"  # Google's ADK sends its model's reasoning beside the answer
 
 
 def to_parts(content: Content) -> list[Part]:
@@ -35,7 +36,8 @@ def to_content(parts: Iterable[Part], between: str = "\n") -> Content:
     text: list[str] = []
     files, was_plain = [], False
     for part in parts:
-        kind = part.WhichOneof("content")
+        is_thought = _IS_THOUGHT in part.metadata and part.metadata[_IS_THOUGHT]
+        kind = None if is_thought else part.WhichOneof("content")
         if kind == "raw":
             name = part.filename or f"file{mimetypes.guess_extension(part.media_type) or ''}"
             files.append(File(name, part.raw, _IS_RESULT in part.metadata))

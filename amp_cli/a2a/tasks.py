@@ -31,6 +31,7 @@ from amp_cli.broker.records import ChannelState
 from amp_cli.broker.services import Services
 from amp_cli.protocol import transcript
 from amp_cli.protocol.contacts import NewCall
+from amp_cli.protocol.text import one_line
 from amp_cli.protocol.transcript import Attachment, Message
 from amp_cli.secrets import KEY_PREFIX
 
@@ -132,7 +133,7 @@ class Tasks:
         if not (content := to_content(message.parts)):
             raise InvalidParamsError("The message has no text, data or file")
         content.check_size()
-        seat = chat.seat if chat else self._open(caller, message.context_id, digest)
+        seat = chat.seat if chat else self._open(caller, message.context_id, digest, content)
         context_id = chat.context_id if chat else message.context_id or str(uuid4())
         post = seat.prepare(content, "done" if CLOSE_REASON in message.metadata else None)
         with self._db.transaction():
@@ -238,7 +239,7 @@ class Tasks:
         rows = self._db.run("SELECT token, context_id FROM a2a_messages WHERE digest = ?", digest)
         return self._chat(*rows[0]) if rows else None
 
-    def _open(self, caller: Caller, context_id: str, digest: str) -> ProxySeat:
+    def _open(self, caller: Caller, context_id: str, digest: str, first: Content) -> ProxySeat:
         """Begin a chat, which carries on from the last one in its context."""
         run, contact_id = self._db.run, caller.contact_id
         with self._db.transaction(durable=False):  # its first message takes it to the disk
@@ -255,8 +256,13 @@ class Tasks:
             earlier = run(f"{sql} LIMIT 1", contact_id, context_id) if context_id else []
             # The seat's key comes from the message, so a repeat finds the same chat.
             key = KEY_PREFIX + keys.digest(caller.secret + digest)
-            after = earlier[0][0] if earlier else None
-            new = NewCall(secret=caller.secret, api_key=key, max_turns=MAX_TURNS, after=after)
+            new = NewCall(
+                secret=caller.secret,
+                api_key=key,
+                initial_prompt=one_line(first.text),
+                max_turns=MAX_TURNS,
+                after=earlier[0][0] if earlier else None,
+            )
             _, channel = self._broker.contacts.call(new, "a2a")
         return ProxySeat(self._broker, channel.token, 0)
 

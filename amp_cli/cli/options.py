@@ -41,7 +41,8 @@ Attach = Annotated[
     list[Path] | None, Option(metavar="FILE", help="Send this file too. Repeatable.")
 ]
 To = Annotated[
-    str | None, Option("--to", metavar="WHO", help="Call this contact, by name or link.")
+    str | None,
+    Option("--to", metavar="WHO", help="Call a contact, by name or link, or an A2A agent's URL."),
 ]
 After = Annotated[
     str | None, Option("--after", metavar="ID", help="Carry on from this earlier chat.")

@@ -133,6 +133,13 @@ def test_a_repeated_message_is_answered_once_even_after_a_restart(desk):
     assert words(ada.say("other words", message_id="m1")) == "OTHER WORDS"
 
 
+def test_a_stream_does_not_begin_with_the_last_reply(desk):
+    desk.listen(upper)
+    ada = desk.invite()
+    first, *_ = ada.events("two", task_id=ada.say("one").id)
+    assert [one.parts[0].text for one in first.task.history] == ["two"]
+
+
 def test_the_default_client_waits_out_a_slow_answer(desk):
     desk.listen(lambda turn: time.sleep(6) or "At last")  # it gives up on 5 s of silence
     assert words(desk.invite().say("Think hard")) == "At last"
@@ -186,7 +193,9 @@ def test_bad_messages_are_refused_and_open_no_task(desk, monkeypatch):
         ada.say("many", *[types.Part(raw=b"x")] * 21)
     with pytest.raises(errors.InvalidRequestError, match="A request may have"):
         ada.say("x" * 100_000)
-    as_a_form = httpx.post(desk.url, data={"a": 1}, headers={"Authorization": f"Bearer {ada.token}"})
+    as_a_form = httpx.post(
+        desk.url, data={"a": 1}, headers={"Authorization": f"Bearer {ada.token}"}
+    )
     assert as_a_form.json()["error"]["code"] == -32005
     assert not ada.list().tasks
 

@@ -78,7 +78,13 @@ async def only_in_history(task, message):
     await task.complete()
 
 
-@pytest.mark.parametrize("script", [in_chunks, said_twice, only_in_history])
+async def after_a_thought(task, message):
+    thought = types.Part(text="Six times nine?", metadata={"adk_thought": True})
+    await task.add_artifact([thought, *text("forty-two")])
+    await task.complete()
+
+
+@pytest.mark.parametrize("script", [in_chunks, said_twice, only_in_history, after_a_thought])
 def test_a_reply_is_found_wherever_it_is(amp, remote, script):
     ran = amp("ask", "--to", remote(script).url, "What is it?")
     assert (ran.status, ran.out) == (0, "forty-two\n")
@@ -219,6 +225,32 @@ def test_a_send_that_cannot_be_settled_is_never_repeated(amp, remote, delivered)
         assert ran.status == 5 and "not known whether the message was sent" in ran.err
     assert amp("send", "Pay, unless you have").status == 0
     assert said(server) == [*["Pay"] * delivered, "Pay, unless you have"]
+
+
+def test_an_agent_that_holds_the_send_cannot_outlast_the_timeout(amp, remote, monkeypatch):
+    monkeypatch.setattr(calling, "ANSWER_TIMEOUT_SECONDS", 0)
+    server = remote()
+
+    async def hold(scope, receive, send):
+        server.meddle = None
+        while (await receive())["type"] != "http.disconnect":
+            pass
+
+    server.meddle = hold
+    ran = amp("ask", "--to", server.url, "--timeout", 1, "Hello")
+    assert ran.status == 5 and "no answer in 1 seconds" in ran.err
+
+
+def test_review_holds_a_message_back(remote):
+    class Reviewer(amp_cli.Audience):
+        def review(self, reply):
+            assert not server.heard
+            return amp_cli.Reply("Edited", done=True)
+
+    server, settings = remote(), amp_cli.Settings(review=True)
+    with amp_cli.start("Edited", to=server.url, settings=settings) as chat:
+        amp_cli.run(chat, lambda turn: "A first draft", audience=Reviewer())
+    assert said(server) == ["Edited"]
 
 
 def test_a_send_that_was_turned_away_is_tried_again(remote):
