@@ -161,8 +161,10 @@ class CallingClient(BrokerClient):
             token, exchange := replace(before, post=message, has_arrived=False, bare_reply=b"")
         )
         self._sent_at = time.monotonic()
+        asked = self.link.patience.reply_seconds
+        seconds = self._terms.turn_seconds if asked is None else asked
         try:
-            answer = agent.send(sent, max(self._terms.turn_seconds, ANSWER_TIMEOUT_SECONDS))
+            answer = agent.send(sent, max(seconds, ANSWER_TIMEOUT_SECONDS))
         except BrokerError as error:
             if isinstance(error, Trouble) and error.may_have_landed:
                 return self._search(seat, error.message)

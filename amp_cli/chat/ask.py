@@ -34,7 +34,11 @@ def ask(
     deadline = clock.now() + timedelta(seconds=timeout_seconds)
 
     def exchange(message: str, files: Sequence[File]) -> News:
-        sent_seq = _put(chat, message, files, allow_secrets)
+        chat.patience.reply_seconds = timeout_seconds
+        try:
+            sent_seq = _put(chat, message, files, allow_secrets)
+        finally:
+            chat.patience.reply_seconds = None
         try:
             news = chat.wait(max(0, (deadline - clock.now()).total_seconds()))
         except AmpError as error:

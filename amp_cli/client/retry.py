@@ -46,6 +46,7 @@ class Patience:
     """How long to keep retrying, and how to spend the time between tries."""
 
     seconds: float = FIRST_CONTACT_SECONDS
+    reply_seconds: float | None = None  # for a peer that holds our post until it has its reply
     clock: Clock = field(default_factory=Clock)
     stop: Event = field(default_factory=Event)
     notify: Callable[[str], None] = lambda text: None
