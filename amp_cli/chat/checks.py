@@ -13,7 +13,7 @@ from amp_cli.protocol.envelope import MAX_TEXT_BYTES
 from amp_cli.protocol.text import MAX_NESTING, MAX_OPEN_MARKERS, is_awkward, one_line
 from amp_cli.protocol.transcript import Attachment
 from amp_cli.protocol.wire import MAX_BODY_BYTES
-from amp_cli.secrets import find_secret, find_secret_in_file
+from amp_cli.secrets import find_secret, find_secret_in_file, is_key_file
 
 MIN_POLL_SECONDS, MAX_POLL_SECONDS = 0.01, 60.0
 MAX_NOTE_CHARS = 100_000
@@ -97,7 +97,7 @@ def check_unicode(what: str, text: str) -> int:
 def check_file(
     file: Attachment, secrets: Mapping[str, str], key: str, *, allow_secrets: bool
 ) -> None:
-    """Refuse a file that holds a secret, or has one in its name."""
+    """Refuse a file that holds a secret, has one in its name, or is named like a file of them."""
     check_text("file name", f"({file.name})", secrets, key, allow_secrets=allow_secrets)
     path, what = Path(file.path), f"The file {one_line(file.name)}"
     found = None if allow_secrets else find_secret_in_file(path, secrets)
@@ -105,6 +105,8 @@ def check_file(
         raise HoldsSecret(f"{what} holds this agent's key.", hint="Take the key out.")
     if found:
         raise LooksSecret(f"{what} holds {found}.")
+    if is_key_file(file.name) and not allow_secrets:  # its passwords may have no shape at all
+        raise LooksSecret(f"{what} is of a kind that holds secrets.")
 
 
 def _holds(path: Path, wanted: bytes) -> bool:

@@ -194,6 +194,14 @@ class Conversation(SavedChat):
         """Return the result that the peer's unanswered messages propose."""
         return transcript.offer(self._recent, self.seat.number)
 
+    def missed(self) -> str | None:
+        """Explain why the peer's last message is not the proposal or the yes that it looks like."""
+        if self.move is not Move.SPEAK or not transcript.missed(self._recent):
+            return None
+        *earlier, last = self._recent
+        ours = transcript.offer(earlier, last.seat) if markers.read(last.body).agrees else None
+        return wording.nothing_agreed(unread=ours is not None and ours.needs_receipt)
+
     def agreed(self) -> Proposal | None:
         """Return the agreed result, if there is one and it fits the chat's schema."""
         agreement = transcript.agreed(self._recent)

@@ -22,6 +22,7 @@ from amp_cli.protocol.envelope import Parcel
 from amp_cli.protocol.text import one_line
 from amp_cli.protocol.transcript import Attachment
 from amp_cli.protocol.wire import MAX_BODY_BYTES, MAX_CHAT_FILE_BYTES, MAX_FILES, Channel, Feature
+from amp_cli.secrets import is_key_file
 from amp_cli.trust import check_link
 from amp_cli.workdir.attachments import Attachments, check_source, intact_path
 
@@ -68,10 +69,11 @@ class ChatFiles:
     def propose(self, body: str, file: Attachment) -> tuple[str, tuple[Attachment, ...]]:
         """Return the text and the files that offer a staged file as the result.
 
-        A short text goes as a block, which any peer can read and accept.
+        A short text goes as a block, which any peer can read and accept. A file of secrets keeps
+        its name, by which the check knows it.
         """
         text = file.size < MAX_BODY_BYTES and envelope.as_plain_text(Path(file.path).read_bytes())
-        if text and text.endswith("\n") and not markers.question(text):
+        if text and text.endswith("\n") and not (markers.question(text) or is_key_file(file.name)):
             whole = f"{body}\n\n{markers.fenced('result', text)}".lstrip("\n")
             if len(whole.encode()) <= MAX_BODY_BYTES and markers.read(whole).proposal == text:
                 return whole, ()

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from amp_cli.chat import results
 from amp_cli.chat.conversation import Conversation
 from amp_cli.chat.schema import describe
-from amp_cli.protocol import envelope, markers, transcript
+from amp_cli.protocol import envelope, transcript
 from amp_cli.protocol.transcript import Message
 from amp_cli.protocol.wire import Feature
 from amp_cli.runtimes import Turn, attached
@@ -102,11 +102,6 @@ def _status(chat: Conversation, messages: Sequence[Message]) -> str:
         said.append("You speak first. Open the conversation from the goal.")
     elif chat.offer():
         said.append("The peer has proposed a result, which you may accept.")
-    elif not (last := messages[-1]).mine:
-        reading = markers.read(last.body)
-        if transcript.flaw(last) or reading.agrees or reading.might_agree:
-            said.append(
-                "The peer's last message neither proposed a result nor accepted one in a way that "
-                "counts, so nothing is agreed. If a result is wanted, propose it."
-            )
+    elif missed := chat.missed():
+        said.append(missed)
     return " ".join(said)

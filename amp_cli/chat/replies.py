@@ -5,6 +5,8 @@ A slip that has one clear meaning is mended. Any other is refused, and goes back
 
 import os
 import re
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -22,7 +24,12 @@ from amp_cli.secrets import Readable
 _NAMES_FILE = r"(?i)[-*_`\s]*\[\[(attach|propose):? +(.{1,1000}?)\]\][*_`.\s]*"
 _MENTIONS_FILE = r"(?i)\[\[(?:attach|propose):? [^]]{1,1000}\]\]"
 _ENDING = r"(?i)(?:\A|\n|(?<=[.!。！])) {0,3}[*_`]{0,3}\[\[(done|agree)\]\][*_`.!]{0,4}\Z"
-_EDIT = r"(?ms)^<{5,9} ?SEARCH[ \t\r]*\n(.*?)^={5,9}[ \t\r]*\n(.*?)^>{5,9} ?REPLACE[ \t\r]*\n"
+_EDIT = r"(?ms)^(<{5,9}) ?SEARCH[ \t\r]*\n(.*?)^>{5,9} ?REPLACE[ \t\r]*\n"
+_EDIT_FORM = (
+    "Each edit is the lines `<<<<<<< SEARCH`, the old text, `=======`, the new text and "
+    "`>>>>>>> REPLACE`."
+)
+_INSIDE_WORD = r"(?a)(?<=\w)\w|(?<=\d)\.\d"
 
 
 class BadReply(Refused):
@@ -49,9 +56,18 @@ def resolve(chat: Conversation, draft: Draft, messages: list[Message], *, tools:
             (offered if verb == "propose" else files).append(file)
     body, done = _mend_ending(body)
     proposes = markers.read(body).proposal is not None or any(file.is_result for file in files)
-    edits = [block for block in markers.blocks(body) if block.words == ["revise"]]
-    if edits and not (proposes or offered):
-        offered.append(_revised(chat, edits, messages))
+    if edits := [block for block in markers.blocks(body) if block.words[:1] == ["revise"]]:
+        # The edits are what a reader sees, so they decide, also after a reviewer has changed them.
+        revised, written = _revised(chat, edits, messages), markers.read(body).proposal
+        if any(file.sha256 != revised.sha256 for file in offered) or (
+            written is not None and written.encode() != Path(revised.path).read_bytes()
+        ):
+            raise BadReply(
+                "Its edits and its result are two different proposals.",
+                hint="Send only the edits, which change the latest proposal, or only a result.",
+            )
+        files = [file for file in files if not file.is_result]
+        offered = [revised] if written is None else []
     for file in offered:
         body, more = chat.files.propose(body, file)
         files += more
@@ -149,22 +165,44 @@ def _revised(
     if base is None or (text := results.text_of(base)) is None:
         raise BadReply("No text has been proposed yet to revise.", hint="Propose the whole result.")
     crlf = "\r\n" in text and "\n" not in text.replace("\r\n", "")
-    for block in edits:
-        pairs = re.findall(_EDIT, block.content) if block.closed else []
-        if not pairs or re.sub(_EDIT, "", block.content).strip():
+    for pair in chain.from_iterable(map(_pairs, edits)):
+        old, new = (re.sub(r"\r?\n", "\r\n", part) if crlf else part for part in pair)
+        if not (places := _places(old, text)):  # part of a line, or a last one with no line break
+            old, new = old.rstrip("\r\n"), new.rstrip("\r\n")
+            places = _places(old, text)
+        if len(places) != 1:
             raise BadReply(
-                "A revise block has text outside its edits, or no clear end.",
-                hint="Each edit is the lines `<<<<<<< SEARCH`, the old text, `=======`, the new "
-                f"text and `>>>>>>> REPLACE`. {markers.LONGER_FENCE}",
+                f"The SEARCH text {one_line(old, 60)!r} is in the proposal {len(places)} times.",
+                hint="Copy it exactly, with enough lines around it to be there just once.",
             )
-        for pair in pairs:
-            old, new = (re.sub(r"\r?\n", "\r\n", part) if crlf else part for part in pair)
-            if old not in text:  # part of a line, or a last line with no line break
-                old, new = old.rstrip("\r\n"), new.rstrip("\r\n")
-            if (times := text.count(old) if old else 0) != 1:
-                raise BadReply(
-                    f"The SEARCH text {one_line(old, 60)!r} is in the proposal {times} times.",
-                    hint="Copy it exactly, with enough lines around it to be there just once.",
-                )
-            text = text.replace(old, new)
+        text = text[: places[0]] + new + text[places[0] + len(old) :]
     return chat.files.outbox.add_bytes(base.file.name if base.file else "result", text.encode())
+
+
+def _pairs(block: markers.Block) -> Iterator[list[str]]:
+    """Yield the old and the new text of each edit in a block."""
+    edits = re.findall(_EDIT, block.content) if block.closed else []
+    if not edits or re.sub(_EDIT, "", block.content).strip():
+        raise BadReply(
+            "A revise block has text outside its edits, or no clear end.",
+            hint=f"{_EDIT_FORM} {markers.LONGER_FENCE}",
+        )
+    for opening, edit in edits:
+        # A heading's underline looks like the divider. Only its length can tell them apart.
+        if len(pair := re.split(r"(?m)^={5,9}[ \t\r]*\n", edit)) > 2:
+            pair = re.split(rf"(?m)^={{{len(opening)}}}[ \t\r]*\n", edit)
+        if len(pair) != 2 or re.search(r"(?m)^<{5,9} ?SEARCH", edit):
+            raise BadReply(
+                "It is not clear where an edit's old text ends and its new text begins.",
+                hint=f"{_EDIT_FORM} Leave other such lines out, or propose the whole result.",
+            )
+        yield pair
+
+
+def _places(old: str, text: str) -> list[int]:
+    """Return where a text stands without cutting a word or a number: `10` is not in `100`."""
+    places, start = [], -1
+    while old and (start := text.find(old, start + 1)) >= 0:
+        if not any(re.compile(_INSIDE_WORD).match(text, at) for at in (start, start + len(old))):
+            places.append(start)
+    return places

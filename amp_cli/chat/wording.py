@@ -192,3 +192,17 @@ def duration(seconds: float) -> str:
     if seconds >= 2 * 86_400:
         return f"{seconds / 86_400:.0f} days"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.0f} h"
+
+
+def nothing_agreed(*, unread: bool) -> str:
+    """Tell our side that the peer's last message did not settle the result, and what would."""
+    if unread:
+        return (
+            "Nothing is agreed: the peer gave no sign that it read the proposal, which went as a "
+            "file. It may have only curl or an older amp, and can accept a `result` block in a "
+            "message of under 8 KB."
+        )
+    return (
+        "The peer's last message neither proposed a result nor accepted one in a way that "
+        "counts, so nothing is agreed. If a result is wanted, propose it."
+    )

@@ -125,6 +125,8 @@ class ChatPrinter:
                 self.say(
                     f"A result is proposed. To accept it: `amp send --chat {chat.id} --agree`."
                 )
+            elif missed := chat.missed():
+                self.say(missed)
             self.say(f"Your turn ({turn}): `amp send --chat {chat.id} --wait`.")
         else:
             who = "Nothing from the peer yet" if chat.peer else "Nobody has joined yet"

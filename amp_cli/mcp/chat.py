@@ -389,6 +389,7 @@ def _report(chat: Conversation, lines: list[Message]) -> Result:
         advice = "A result is proposed. `read` all of it, then `send` with `agree`, or your own."
     elif chat.move is Move.SPEAK:
         advice = "Call `send` with your reply, or `close` if there is nothing left to say."
+        advice = f"{chat.missed() or ''} {advice}".lstrip()
     elif chat.move is Move.WAIT:
         asks = " The peer is waiting for a person." if chat.peer and chat.peer.asking_since else ""
         advice = f"Nothing yet.{asks} Call `wait`."

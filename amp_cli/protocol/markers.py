@@ -16,6 +16,11 @@ _FENCE = r"( {0,3})(`{3,}+(?=[^`]*$)|~{3,}+)(.*)"
 _FORMATS = {"csv", "diff", "json", "markdown", "md", "patch", "text", "toml", "xml", "yaml", "yml"}
 _ASK = r"(?i)\\?\[\\?\[ ?ask(?:[ _-](?:owner|user|human))? ?(?:\\?\]\\?\]|:)"
 _LEADS_IN = r"(?i)(?:[:：]|\b(?:with|reply|write|say|send|type))[*_\s]*$"
+# Whatever may have been meant as a counter-proposal, however badly it is written.
+_COUNTERS = (
+    r"(?im)(?:```|~~~) ?(?:result|revise)(?:[ .:_-]{1,2}[\w/-]{1,80}+){0,3}[: \t\r]*+$"
+    r"|\[\[ ?propose\b|<{5} ?SEARCH"
+)
 LONGER_FENCE = "Open and close the block with more backticks than any other fence in the message."
 
 
@@ -93,10 +98,10 @@ def read(text: str) -> Reading:
     before, _, last = text.rstrip().rpartition("\n")
     ends_in_marker = re.fullmatch(r" {0,3}\[\[agree\]\]", last) and all(b.closed for b in found)
     meant, doubtful = marker_use(text, "agree")
-    if proposal is not None and (ends_in_marker or meant):
+    if (ends_in_marker or meant) and (proposal is not None or re.search(_COUNTERS, text)):
         return Reading(
-            flaw=f"It both proposes a result and has {AGREE}. To accept, send no result block. "
-            "To propose, mention that marker only inside a sentence."
+            flaw=f"It both proposes a result and has {AGREE}. To accept, send no result and no "
+            "edits. To propose, mention that marker only inside a sentence."
         )
     if ends_in_marker and leads_in(before):
         return Reading(

@@ -178,6 +178,14 @@ def agreed(messages: Sequence[Message]) -> Agreement | None:
     return None
 
 
+def missed(messages: Sequence[Message]) -> bool:
+    """Say whether the last message tried to propose or accept, in a way that does not count."""
+    if not messages or proposal(last := messages[-1]) or agreed(messages):
+        return False
+    reading = markers.read(last.body)
+    return bool(flaw(last) or reading.agrees or reading.might_agree)
+
+
 def _on_the_table(run: Sequence[Message]) -> Proposal | None:
     # Two different proposals count as none, so a second one slipped in just before an `[[agree]]`
     # cannot become the result. An ambiguous message may have been meant as that second one.

@@ -22,7 +22,7 @@ from amp_cli.secrets.keys import (
     hide_tokens,
     is_broker_key,
 )
-from amp_cli.secrets.paths import Readable
+from amp_cli.secrets.paths import Readable, is_key_file
 from amp_cli.secrets.values import UUID_SHAPE, is_placeholder, is_stock, names_secret
 from amp_cli.secrets.variables import Exported, exported_secrets, file_secrets, secret_values
 
@@ -44,6 +44,7 @@ __all__ = [
     "hide_keys",
     "hide_tokens",
     "is_broker_key",
+    "is_key_file",
     "is_placeholder",
     "is_stock",
     "names_secret",

@@ -33,6 +33,12 @@ def is_private_name(name: str) -> bool:
     return re.fullmatch(_PRIVATE_NAME, name, re.IGNORECASE | re.DOTALL) is not None
 
 
+def is_key_file(name: str) -> bool:
+    """Say whether a file's name alone is reason not to send it. Templates and certificates go."""
+    shareable = r"(?i)[._-](example|sample|template|dist)\b|\.pem$"
+    return is_private_name(name) and not re.search(shareable, name)
+
+
 class Readable:
     """A folder, less its key files and whatever git ignores. Make a new one for each turn."""
 

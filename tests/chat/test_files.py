@@ -4,6 +4,7 @@ import json
 import os
 import random
 import stat
+from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
 
@@ -185,6 +186,86 @@ def test_a_runtime_revises_a_large_proposal_without_retyping_it(empty):
     assert amp_cli.run(empty.join(), agent) == "closed"
     assert "800 times" in agent.turns[1].notes[-1]
     assert empty.creator.result() == CONTRACT.replace("returns order 7\n", "gone\n")
+
+
+TERMS = "Terms\n=====\nprice: 100\nunit price: 10.5\nFooters\n=======\n"
+
+
+def revise(old, new, label="revise"):
+    return f"```{label}\n<<<<<<< SEARCH\n{old}\n=======\n{new}\n>>>>>>> REPLACE\n```"
+
+
+def proposed_by(pair, reply, text=TERMS):
+    """Return what a runtime's reply to a proposal proposes in its turn."""
+    pair.creator.send(propose=put(pair, "terms", text))
+    pair.clock.call_later(3, lambda: pair.creator.wait() and pair.creator.send(agree=True))
+    amp_cli.run(pair.joiner, lambda turn: reply)
+    return pair.creator.result()
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        revise("price: 100", "price: 60", "revise terms"),
+        revise("100", "60"),
+        revise("Terms\n=====\nprice: 100", "Terms\n=====\nprice: 60"),
+        f"{revise('100', '60')}\n```result\n{TERMS.replace('100', '60')}```",
+    ],
+)
+def test_a_clear_edit_changes_just_what_it_names(pair, reply):
+    assert proposed_by(pair, reply) == TERMS.replace("100", "60")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        revise("price: 10", "price: 6"),
+        revise("Footers\n=======", "Notes\n======="),
+        revise("price: 100", "price: 60\n<<<<<<< SEARCH\nTerms"),
+        revise("100", "60") + "\n[[propose draft]]",
+        revise("100", "60") + "\n```result\nother\n```",
+    ],
+)
+def test_an_edit_that_could_mean_something_else_is_never_proposed(pair, reply):
+    put(pair, "draft", TERMS, "coder")
+    with pytest.raises(BadReply):
+        proposed_by(pair, reply)
+    assert len(pair.stored()) == 1
+
+
+def test_a_reviewers_change_to_an_edit_changes_the_proposal(empty):
+    empty.start().send(propose=put(empty, "draft", CONTRACT))
+
+    class Owner(amp_cli.Audience):
+        def review(self, reply):
+            return replace(reply, body=reply.body.replace("theirs", "mine"))
+
+    empty.clock.call_later(3, lambda: empty.creator.wait() and empty.creator.send(agree=True))
+    agent = replying(revise("returns order 7", "theirs"))
+    amp_cli.run(empty.join(review=True), agent, audience=Owner())
+    assert empty.creator.result() == CONTRACT.replace("returns order 7\n", "mine\n")
+
+
+@pytest.mark.parametrize("name", [".env.production", ".pgpass", "id.p12", "credentials.json"])
+def test_a_file_of_secrets_is_refused_even_if_none_has_a_shape(pair, name):
+    put(pair, name, "db:5432:shop:ada:Prod-Moon-7781\n")
+    for how in ({"attach": [name]}, {"propose": name}):
+        with pytest.raises(HoldsSecret):
+            pair.creator.send(**how)
+    assert pair.creator.send(attach=[name], allow_secrets=True).seq == 1
+
+
+def test_a_template_and_a_certificate_are_sent(pair):
+    names = [put(pair, name, "PORT=80\n") for name in (".env.example", "ca.pem")]
+    assert [*contents(pair.creator.send(attach=names))] == names
+
+
+def test_we_hear_why_a_bare_agree_does_not_count(pair):
+    pair.creator.send(propose=put(pair, "draft", CONTRACT))
+    assert pair.creator.missed() is None
+    pair.peer_says("[[agree]]")
+    pair.creator.wait()
+    assert "no sign that it read" in pair.creator.missed()
 
 
 def test_a_runtime_attaches_files_and_makes_new_ones(pair):

@@ -50,12 +50,22 @@ def test_a_clear_message(body, proposal):
         "[[agree]]\n```result\na\n```",
         "```result\na\n```\nFine. [[agree]]",
         "To accept, reply with\n[[agree]]",
+        "```revise\n<<<<<<< SEARCH\n100\n=======\n60\n>>>>>>> REPLACE\n```\n[[agree]]",
+        "<<<<<<< SEARCH\n100\n=======\n60\n>>>>>>> REPLACE\n[[agree]]",
+        "[[propose mine.txt]]\n[[agree]]",
+        "```result.json\n60\n```\n[[agree]]",
+        "1. Mine\n    ```result\n    60\n    ```\n[[agree]]",
     ],
 )
 def test_an_ambiguous_message_proposes_and_accepts_nothing(body):
     reading = markers.read(body)
     assert reading.flaw
     assert (reading.proposal, reading.agrees) == (None, False)
+
+
+@pytest.mark.parametrize("text", ["Your ```result block is fine.", "```test result\nok\n```"])
+def test_speaking_of_a_result_does_not_spoil_a_yes(text):
+    assert markers.read(f"{text}\n[[agree]]").agrees
 
 
 PROSE = st.sampled_from(
