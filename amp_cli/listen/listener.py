@@ -5,6 +5,7 @@ steps its loop and returns, so a waiting chat takes no thread. Nothing here is s
 the list is still on the broker, and each chat's draft is on disk.
 """
 
+import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -134,13 +135,15 @@ class Listener:
         for seat in filter(None, self._seats):
             Thread(target=self._watch, args=[seat], name="amp-calls", daemon=True).start()
         workers = ThreadPoolExecutor(self._max_chats, "amp-answer")
+        check_host_at = 0.0
         try:
             while not self._patience.stop.is_set():
                 with self._changed:
                     self._dispatch(workers)
-                    is_quiet = not self._changed.wait(LOOK_EVERY_SECONDS)
-                if is_quiet and self._direct:
+                    self._changed.wait(LOOK_EVERY_SECONDS)
+                if self._direct and time.monotonic() >= check_host_at:
                     self._keep_host()
+                    check_host_at = time.monotonic() + RECONNECT_SECONDS
         finally:
             self._patience.stop.set()
             with self._changed:
