@@ -102,16 +102,12 @@ MIGRATIONS: Migrations = [
             FROM seats s JOIN channels c ON c.id = s.channel_id
             WHERE s.owner = owners.username AND s.position = 0)""",
         "CREATE INDEX notices_by_channel ON notices (channel_id)",
-    ],
-    [
         "ALTER TABLE channels ADD COLUMN ttl_from_join_seconds INTEGER",
         "ALTER TABLE channels ADD COLUMN continued_at DOUBLE PRECISION",
         "ALTER TABLE channels ADD COLUMN closed_from INTEGER",
         "ALTER TABLE channels ADD COLUMN closed_by_owner INTEGER NOT NULL DEFAULT 0",
         "ALTER TABLE seats ADD COLUMN read_at DOUBLE PRECISION",
         "ALTER TABLE seats ADD COLUMN asking_since DOUBLE PRECISION",
-    ],
-    [
         """CREATE TABLE files (
             id TEXT PRIMARY KEY,
             channel_id TEXT,
