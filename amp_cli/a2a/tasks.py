@@ -42,6 +42,7 @@ DEFAULT_PAGE_SIZE = 50
 _WORKING, _WAITS = TaskState.TASK_STATE_WORKING, TaskState.TASK_STATE_INPUT_REQUIRED
 _COMPLETED = TaskState.TASK_STATE_COMPLETED
 _CANCELED = "canceled by the caller"
+_LEFT_OPEN = "left open"  # its answer stands, since a slow caller may have yet to read it
 _PAUSED = "The chat has reached its limit of turns or time. Its owner can continue it."
 _TASKS = """
     FROM calls JOIN channels c ON c.token = calls.token
@@ -71,7 +72,7 @@ class Chat:
         is_answered = channel.turn_count % 2 == 0  # the caller speaks first, and never twice
         if channel.status != "closed":
             return _WAITS if is_answered or channel.status != "open" else _WORKING
-        if channel.close_reason in ("done", "agreed"):
+        if channel.close_reason in ("done", "agreed", _LEFT_OPEN):
             return _COMPLETED
         if is_answered or channel.close_reason == _CANCELED:
             return TaskState.TASK_STATE_CANCELED
@@ -244,14 +245,15 @@ class Tasks:
         run, contact_id = self._db.run, caller.contact_id
         with self._db.transaction(durable=False):  # its first message takes it to the disk
             unclosed = run(
-                f"""SELECT c.token, c.turn_count {_TASKS} AND calls.has_left = 0
-                    AND c.status != 'closed' ORDER BY calls.created_at""",
+                """SELECT c.token, c.turn_count FROM calls JOIN channels c ON c.token = calls.token
+                   WHERE calls.contact_id = ? AND calls.has_left = 0 AND c.status != 'closed'
+                   ORDER BY calls.created_at""",
                 contact_id,
             )
             # Many clients ask once and go, and never end their task.
-            answered = [token for token, turn_count in unclosed if turn_count % 2 == 0]
+            answered = [token for token, count in unclosed if count and count % 2 == 0]
             if answered and len(unclosed) >= limits.MAX_CALLS_PER_CONTACT:
-                ProxySeat(self._broker, answered[0], 0).close("left open")
+                ProxySeat(self._broker, answered[0], 0).close(_LEFT_OPEN)
             sql = f"SELECT c.id {_TASKS} AND opening.context_id = ? ORDER BY calls.created_at DESC"
             earlier = run(f"{sql} LIMIT 1", contact_id, context_id) if context_id else []
             # The seat's key comes from the message, so a repeat finds the same chat.

@@ -175,12 +175,13 @@ def test_a_chat_closed_unanswered_is_a_failed_task(desk):
 
 
 def test_tasks_that_were_left_open_do_not_lock_a_caller_out(desk, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_CALLS_PER_CONTACT", 2)
+    monkeypatch.setattr(limits, "MAX_CALLS_PER_CONTACT", 4)
     desk.listen(upper)
     ada = desk.invite()
-    first, *_, last = (ada.say(word) for word in "abcd")
-    assert words(last) == "D"
-    assert ada.get(first.id).status.state == TaskState.TASK_STATE_CANCELED
+    with ThreadPoolExecutor(4) as pool:
+        tasks = list(pool.map(ada.say, "abcdefghijkl"))
+    assert "".join(map(words, tasks)) == "ABCDEFGHIJKL"
+    assert ada.list(status="TASK_STATE_COMPLETED").total_size == 8
 
 
 def test_bad_messages_are_refused_and_open_no_task(desk, monkeypatch):
