@@ -12,7 +12,7 @@ from amp_cli.client.retry import Patience
 from amp_cli.errors import Exit
 from amp_cli.protocol.text import one_line
 from amp_cli.protocol.transcript import Message, Move
-from amp_cli.protocol.urls import is_direct
+from amp_cli.protocol.urls import A2A_PREFIX, is_direct
 
 BAR_FROM_BYTES = 1_000_000
 
@@ -47,7 +47,9 @@ class ChatPrinter:
         """Print the hand-off: the only place where the token appears."""
         self.event(events.started(chat))
         if chat.seat.contact is not None:
-            self.say(f"Calling {chat.seat.contact or 'the link'}, in chat {chat.id}.")
+            url = chat.seat.broker_url
+            where = url.removeprefix(A2A_PREFIX) if url.startswith(A2A_PREFIX) else "the link"
+            self.say(f"Calling {chat.seat.contact or where}, in chat {chat.id}.")
         else:
             if not self.as_json:
                 link = chat.invite_url if is_direct(chat.seat.broker_url) else None
