@@ -35,13 +35,18 @@ class Guarded(Runtime):
     def close(self) -> None:
         self.runtime.close()
 
+    def _cleaned(self, message: Message) -> Message:
+        secrets, author, body = self.host.secrets, message.author, message.body
+        if not any(secret in body or secret in author for secret in secrets):
+            return message  # nearly all of them, and a copy costs more than the search
+        return replace(message, author=redact(author, secrets), body=redact(body, secrets))
+
     def _without_secrets(self, turn: Turn) -> Turn:
         clean = partial(redact, secrets=self.host.secrets)
         messages, (seen, cleaned) = list(turn.messages), self._known
         if messages[: len(seen)] != seen:
             cleaned = []
-        new = messages[len(cleaned) :]
-        cleaned = cleaned + [replace(m, author=clean(m.author), body=clean(m.body)) for m in new]
+        cleaned = [*cleaned, *map(self._cleaned, messages[len(cleaned) :])]
         self._known = messages, cleaned
         return replace(
             turn,
@@ -49,9 +54,7 @@ class Guarded(Runtime):
             me=clean(turn.me),
             peer=turn.peer and clean(turn.peer),
             messages=list(cleaned),
-            earlier=tuple(
-                replace(m, author=clean(m.author), body=clean(m.body)) for m in turn.earlier
-            ),
+            earlier=tuple(map(self._cleaned, turn.earlier)),
             images=[replace(image, name=clean(image.name)) for image in turn.images],
             notes=[clean(note) for note in turn.notes],
             instructions=clean(turn.instructions),

@@ -6,6 +6,8 @@ from datetime import datetime, time
 from enum import IntEnum
 from typing import Literal
 
+from msgspec import Struct
+
 from amp_cli.errors import Refused
 from amp_cli.protocol.transcript import Attachment
 from amp_cli.runtimes.base import RuntimeSpec
@@ -76,8 +78,7 @@ class Layout:
     arranged: tuple[int, Categories] | None = None
 
 
-@dataclass(frozen=True)
-class Author:
+class Author(Struct, frozen=True):
     """Who a message is from: `shown` to people, and `name` in prompts, where it cannot be faked."""
 
     kind: Literal["human", "agent", "notice", "contact"]
@@ -101,8 +102,7 @@ class Author:
 NOTICE = Author("notice", AMP, AMP)
 
 
-@dataclass(frozen=True)
-class TeamMessage:
+class TeamMessage(Struct, frozen=True):  # a turn reads hundreds, and a dataclass is slow to make
     """One post. Ids rise in the order of posting, across the whole team."""
 
     id: int

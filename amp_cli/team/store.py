@@ -131,7 +131,7 @@ class TeamStore:
 
     def channel(self, id: int) -> TeamChannel:
         """Return the channel or thread with this id."""
-        return self.channels(id=id)[0]
+        return _channels(self.sql("SELECT * FROM channels WHERE id = ?", id))[0]
 
     def find(self, name: str) -> TeamChannel | None:
         """Return the agent or group with this name, if there is one."""
