@@ -1,13 +1,17 @@
 """The Researcher and Editor example, through each real runtime, against the mock model."""
 
+import base64
 import json
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from tests.live.harness import RUNTIMES
 from tests.live.mock_model import Call
+from tests.live.test_turns import ONE_PIXEL
+from tests.team.neighbour import Neighbour
 
 
 def hire(name):
@@ -67,3 +71,23 @@ def test_researcher_compares_and_editor_writes_it_up(live, runtime):
         ("→ Researcher", True),
         ("→ Editor", True),
     ]
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_an_agent_sees_its_files_and_asks_a_contact(live, workdir, runtime):
+    Path("dot.png").write_bytes(base64.b64decode(ONE_PIXEL))
+    Path("build.log").write_text("fine\n" * 50_000 + "error 7731\n")
+    live.model.script(
+        Call("search_attachments", {"text": "error"}),
+        Call("ask_contact", {"to": "grace", "text": "Why?", "attach": ["build.log"]}),
+        "Asked.",
+        "It is the port.",
+    )
+    amp("init", *live.use(runtime))
+    with Neighbour(workdir).listen() as grace:
+        amp("tool", "agent_update", '{"name": "coordinator", "contacts": ["grace"]}')
+        printed = amp("say", "coordinator", "Why?", "--attach", "dot.png", "--attach", "build.log")
+    assert "It is the port." in printed and grace.asked[0].attachments[0].size > 250_000
+    assert ONE_PIXEL in live.model.seen and "error 7731" in live.model.seen
+    final = live.model.requests[-1]
+    assert "Port 8443." in final.text and not any("agent_create" in one for one in final.tools)
