@@ -118,6 +118,12 @@ def test_an_idle_host_is_woken_once_for_each_message(live, host, plugin, bob):
             command = re.search(r"waiter is the shell command `([^`]+) ID`", text)[1]
             yield in_background(host, f"{command} {bob.id}j")
 
+    def join():
+        name = f"{PREFIX[host]}join"
+        while host == "claude" and name not in live.model.requests[-1].tools:
+            yield shell(host, "sleep 1")  # it takes a prompt while its servers are starting
+        yield from follow(Call(name, {"token": bob.token}))
+
     def reply(number):
         call = Call(f"{PREFIX[host]}send", {"text": f"Reply {number}", "done": number == 2})
         if number == 1:
@@ -125,14 +131,7 @@ def test_an_idle_host_is_woken_once_for_each_message(live, host, plugin, bob):
         else:
             yield call
 
-    woken = is_woken_twice(
-        live,
-        host,
-        bob,
-        join=lambda: follow(Call(f"{PREFIX[host]}join", {"token": bob.token})),
-        read=lambda: Call(f"{PREFIX[host]}wait"),
-        reply=reply,
-    )
+    woken = is_woken_twice(live, host, bob, join, lambda: Call(f"{PREFIX[host]}wait"), reply)
     assert [len(re.findall(r"chat \w{9} has news", text)) for text in woken] == [1, 2]
     assert "agentstartchat" in woken[0]
     assert "agentjoinchat" in woken[0]
@@ -193,3 +192,10 @@ def test_gemini_goes_on_asking_without_its_two_settings(live, host, plugin, bob)
         window.type("Join the chat")
         window.shows("JOINED")
     assert was_told()
+
+
+@pytest.mark.parametrize(("host", "sign"), [("claude", "/"), ("codex", "$")], indirect=["host"])
+def test_typing_the_plugins_skill_gives_the_model_its_text(live, host, plugin, sign):
+    run(*HEADLESS[host], f"{sign}amp:agentjoinchat #{'T' * 22}")
+    assert "joinchat --detach INVITE" in live.model.seen
+    assert "T" * 22 in live.model.seen
