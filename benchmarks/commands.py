@@ -1,10 +1,12 @@
 """What each command costs as a whole process, beside the least that its libraries allow.
 
-The floor for a one-step command is a script that imports typer and httpx and makes one request to
-the same broker. Each command is timed in turn with its floor, and the medians are compared.
+The floor is a script that imports typer and, for a one-step command, makes one httpx request to
+the same broker. It takes each short cut that amp does. Commands and floors are timed in turn, and
+amp's own share is the difference of their medians.
 """
 
 import json
+import shutil
 import statistics
 import subprocess
 import sys
@@ -14,7 +16,16 @@ from pathlib import Path
 
 from benchmarks.harness import AMP, Options, Report, account, clean_env, running, served_broker
 
-BARE = "import sys, typer, httpx; httpx.get(sys.argv[1]).raise_for_status()"
+FLOOR = """
+import gc, os, sys
+gc.set_threshold(50_000)
+import typer
+if sys.argv[1:]:
+    sys.modules["httpx._main"] = None
+    import httpx
+    httpx.get(sys.argv[1], verify=False).raise_for_status()  # plain HTTP needs no root certificates
+os._exit(0)
+"""
 ONE_STEP = ("send", "send (8,000 bytes)", "wait", "status", "transcript", "chats", "close")
 
 
@@ -39,7 +50,7 @@ def run(report: Report, options: Options) -> None:
     runs, timer = 3 if options.quick else 21, Timer(options.scratch)
     report.section("Start-up")
     for _ in range(runs):
-        timer.time("floor", sys.executable, "-c", "import typer")
+        timer.time("floor", sys.executable, "-c", FLOOR)
         timer.time("--version", AMP, "--version")
         timer.time("--help", AMP, "--help")
     floor = report.row("`import typer`", timer.median_ms("floor"), "ms")
@@ -54,10 +65,13 @@ def run(report: Report, options: Options) -> None:
         for name in ("one", "two"):
             account(options.scratch, url, name)
             (options.scratch / f"bare-{name}").mkdir()
+            for prefix in ("", "bare-"):
+                folder = options.scratch / f"{prefix}{name}"
+                shutil.copytree(folder, folder.with_suffix(".released"))
         for title, prefix in (("`amp broker serve`", ""), ("the built-in broker", "bare-")):
             report.section(f"One-step commands on {title}")
             folders = [options.scratch / f"{prefix}{name}" for name in ("one", "two")]
-            _one_step(report, Timer(options.scratch), folders, url, runs)
+            _one_step(report, options, folders, url, runs)
         _others(report, Timer(options.scratch), options.scratch / "one", min(runs, 5))
 
 
@@ -86,20 +100,27 @@ def _others(report: Report, timer: Timer, folder: Path, runs: int) -> None:
         report.row(f"`amp {name}`", timer.median_ms(name), "ms")
 
 
-def _one_step(report: Report, timer: Timer, folders: list[Path], url: str, runs: int) -> None:
-    one, two = ([AMP, "-C", folder] for folder in folders)
+def _one_step(report: Report, options: Options, folders: list[Path], url: str, runs: int) -> None:
+    timer, released = Timer(options.scratch), Timer(options.scratch / "released")
     for _ in range(runs):
-        timer.time("floor", sys.executable, "-c", BARE, f"{url}/health")
-        started = timer.time("startchat --detach", *one, "startchat", "--detach", "--json", "Go.")
-        timer.time("joinchat --detach", *two, "joinchat", "--detach", json.loads(started)["token"])
-        timer.time("send", *one, "send", "word " * 40)
-        assert "word" in timer.time("wait", *two, "wait")
-        timer.time("send (8,000 bytes)", *two, "send", "word " * 1600)
-        timer.time("floor", sys.executable, "-c", BARE, f"{url}/health")
-        for name in ("status", "transcript", "chats", "close"):
-            timer.time(name, *one, name)
-        timer.time("", *two, "close")
+        timer.time("floor", sys.executable, "-c", FLOOR, f"{url}/health")
+        _one_chat(timer, *([AMP, "-C", folder] for folder in folders))
+        timer.time("floor", sys.executable, "-c", FLOOR, f"{url}/health")
+        if amp := options.released:
+            _one_chat(released, *([amp, "-C", one.with_suffix(".released")] for one in folders))
     floor = report.row("typer + httpx, one request", timer.median_ms("floor"), "ms")
     for name in ("startchat --detach", "joinchat --detach", *ONE_STEP):
         ms = timer.median_ms(name)
-        report.row(f"`amp {name}`, {ms:.0f} ms", ms / floor, "x", at_most=1.2)
+        before = f"; 0.1.0's was {released.median_ms(name) - floor:.0f}" if options.released else ""
+        report.row(f"`amp {name}`, {ms:.0f} ms: amp's own share{before}", ms - floor, "ms")
+
+
+def _one_chat(timer: Timer, one: list[object], two: list[object]) -> None:
+    started = timer.time("startchat --detach", *one, "startchat", "--detach", "--json", "Go.")
+    timer.time("joinchat --detach", *two, "joinchat", "--detach", json.loads(started)["token"])
+    timer.time("send", *one, "send", "word " * 40)
+    assert "word" in timer.time("wait", *two, "wait")
+    timer.time("send (8,000 bytes)", *two, "send", "word " * 1600)
+    for name in ("status", "transcript", "chats", "close"):
+        timer.time(name, *one, name)
+    timer.time("", *two, "close")

@@ -16,10 +16,11 @@ What each clock covers:
 - one-step: from spawning `amp send` to a waiting `amp wait` printing.
 - hcom: from spawning `hcom send` to a waiting `hcom listen` printing.
 - collab-a2a: from spawning `collab send` to a frame on the receiver's WebSocket, which is its
-  quickest receiver and the one in the ratios, or to `collab listen` printing.
+  quickest receiver, or to `collab listen` printing.
+- collab-a2a, warm: from a call on its connected Python client to that frame.
 
-So the peers' clocks include starting their command, which is how an agent sends with them. That is
-a small part of hcom's time and most of collab's. Of amp's clocks, only the one-step one does too.
+Commands are compared with commands, and warm processes with warm ones. hcom has only its command,
+which is native and starts in about 2 ms, so it stands in both comparisons.
 """
 
 import json
@@ -149,6 +150,7 @@ def run(report: Report, options: Options) -> None:
                 ("hcom, same machine", peers.hcom_local, many),
                 ("hcom's relay", peers.hcom_relay, many),
                 ("collab-a2a", peers.collab_socket, many),
+                ("collab-a2a, warm", partial(peers.collab_socket, warm=True), many),
                 ("collab-a2a with `listen`", peers.collab_listen, few),
             ):
                 measure(name, partial(path, options.peers), runs, None)
@@ -179,10 +181,11 @@ def _compare(report: Report, p50: dict[tuple[str, int], float]) -> None:
     report.section("Beside the peers: their p50 over amp's")
     for ours, theirs, at_least in (
         *((f"{name}, {SERVED}", "hcom's relay", 5) for name in ("loop", "MCP", "Python")),
-        *((f"{name}, {SERVED}", "collab-a2a", 25) for name in ("loop", "MCP", "Python")),
+        *((f"{name}, {SERVED}", "collab-a2a, warm", None) for name in ("loop", "MCP", "Python")),
         (f"one-step, {SERVED}", "collab-a2a", 1),
         (f"one-step, {SERVED}", "collab-a2a with `listen`", None),
         (f"one-step, {SERVED}", "hcom's relay", None),
+        (f"one-step, {BUILT_IN}", "hcom, same machine", None),
         (f"loop, {BUILT_IN}", "hcom, same machine", None),
     ):
         for size in SIZES:

@@ -23,8 +23,17 @@ from pathlib import Path
 from websockets.sync.client import connect
 
 from benchmarks.harness import clean_env, free_port, running
-from benchmarks.stopwatch import PATIENCE_SECONDS, Deliver, arrival, from_spawn, settle
+from benchmarks.stopwatch import PATIENCE_SECONDS, Deliver, arrival, from_spawn, settle, start
 
+# collab documents no Python API. This is the client that its commands use, kept connected.
+COLLAB_SENDER = """
+import sys
+from collab import cli
+me = cli.SessionProfile.current()
+with cli.HubClient(me.url, me.token) as hub:
+    while text := sys.stdin.readline().strip():
+        hub.send(cli.Envelope(kind=cli.KIND_CHAT, text=text, sender=me.name, room=me.room))
+"""
 COLLAB_OFF = ("share_stats", "stats_auto_setup", "worker_auto_start", "task_auto_pickup")
 
 
@@ -131,7 +140,7 @@ def _mosquitto(folder: Path) -> Iterator[str]:
 
 
 @contextmanager
-def collab_socket(programs: Path, folder: Path) -> Iterator[Deliver]:
+def collab_socket(programs: Path, folder: Path, *, warm: bool = False) -> Iterator[Deliver]:
     """collab's quickest receiver: the WebSocket that the guest's daemon pushes to."""
     with collab_users(programs, folder) as (host, guest):
         url = json.loads(guest.run("status", "--json"))["monitor_ws"]
@@ -142,7 +151,19 @@ def collab_socket(programs: Path, folder: Path) -> Iterator[Deliver]:
                     pass
                 return time.perf_counter()
 
-            yield lambda body: host.send(lambda: arrived(body), body)
+            if not warm:
+                yield lambda body: host.send(lambda: arrived(body), body)
+                return
+            python = host.program.resolve().with_name("python")
+            popen = host.popen | {"stdin": subprocess.PIPE, "bufsize": 0}
+            with running([python, "-c", COLLAB_SENDER], **popen) as sender:
+
+                def deliver(body: str) -> float:
+                    began = start()
+                    sender.stdin.write(f"{body}\n".encode())
+                    return arrived(body) - began
+
+                yield deliver
 
 
 @contextmanager

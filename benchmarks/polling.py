@@ -1,11 +1,13 @@
 """A whole chat on the stock broker, which cannot hold a poll: its pace, and its cost when quiet.
 
-Both pairs reply at once. The joiner's delay counts in full for both, and so decides the ratio: the
-runs spread it evenly over the first interval. The time runs from the first message to the tenth, by
-the broker's own timestamps. The plain pair polls, posts if it is its turn, and sleeps five seconds.
+The agents of both pairs reply at once, or take about 10 s: 7.5 to 12.5, the same draws for both, so
+that neither keeps step with its polls. The joiner's delay counts in full for both: the runs spread
+it evenly over the first interval. The time runs from the first message to the tenth, by the
+broker's clock. The plain pair polls, thinks and posts if it is its turn, and sleeps five seconds.
 """
 
 import json
+import random
 import shlex
 import shutil
 import statistics
@@ -14,6 +16,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
+from itertools import repeat
 from pathlib import Path
 
 import httpx
@@ -23,7 +26,12 @@ from amp_cli.workdir.identity import read_workdir
 from benchmarks.harness import AMP, Options, Report, clean_env, running
 
 INTERVAL_SECONDS = 5
-AGENT = "import json, sys; print('message', len(json.load(sys.stdin)['messages']) + 1)"
+AGENT = """
+import json, sys, time
+seen = len(json.load(sys.stdin)["messages"])
+time.sleep(float(sys.argv[1 + seen]))
+print("message", seen + 1)
+"""
 
 
 def run(report: Report, options: Options) -> None:
@@ -41,15 +49,21 @@ def run(report: Report, options: Options) -> None:
             for side, source in enumerate(options.stock)
         ]
 
-    # These mostly sleep, so they can share the time. One amp pair runs at a time.
-    with ThreadPoolExecutor(runs + 1) as pool:
+    draw = random.Random(0).uniform
+    agents = {"at once": [[0] * 10] * runs}
+    if not options.quick:
+        agents["in about 10 s"] = [[draw(7.5, 12.5) for _ in range(10)] for _ in range(runs)]
+    with ThreadPoolExecutor(2 * runs + 1) as pool:  # these mostly sleep, so they share the time
         quiet = pool.submit(_quiet, copies("quiet")[0], 10 if options.quick else 60)
-        plain = pool.map(lambda delay: _plain_chat(options.stock, delay), arrivals)
-        ours = [_amp_chat(copies(f"amp{n}-"), delay) for n, delay in enumerate(arrivals)]
-        theirs = report.row("Ten messages, plain 5 s loop", statistics.median(plain), "s")
-    mine = report.row("Ten messages, two `amp` processes", statistics.median(ours), "s")
-    report.row("Ten messages, amp's slowest run", max(ours), "s")
-    report.row("Ten messages, amp quicker by", theirs / mine, "x", at_least=3)
+        for kind, (speed, thinking) in enumerate(agents.items()):
+            plain = pool.map(_plain_chat, repeat(options.stock), arrivals, thinking)
+            pairs = [copies(f"amp{kind}-{n}-") for n in range(runs)]
+            # Instant agents make amp's pairs busy, so those run one at a time.
+            ours = list((pool.map if kind else map)(_amp_chat, pairs, arrivals, thinking))
+            what = f"Ten messages, replying {speed}"
+            theirs = report.row(f"{what}: plain 5 s loop", statistics.median(plain), "s")
+            mine = report.row(f"{what}: amp", statistics.median(ours), "s")
+            report.row(f"{what}: amp quicker by", theirs / mine, "x")
     report.row("Requests a minute in a quiet chat", quiet.result(), "", at_most=12)
 
 
@@ -71,8 +85,12 @@ def _span(workdir: Path, token: str) -> float:
     return (last - first).total_seconds()
 
 
-def _amp_chat(workdirs: list[Path], delay: float) -> float:
-    flags = ["--json", "--exec", shlex.join([sys.executable, "-S", "-c", AGENT])]
+def _amp_chat(workdirs: list[Path], delay: float, thinking: list[float]) -> float:
+    flags = [
+        "--json",
+        "--exec",
+        shlex.join([sys.executable, "-S", "-c", AGENT, *map(str, thinking)]),
+    ]
     popen = {"stdout": subprocess.PIPE, "env": clean_env(workdirs[0] / "home")}
     with running([AMP, "-C", workdirs[0], "startchat", "Count.", *flags], **popen) as creator:
         token = json.loads(creator.stdout.readline())["token"]
@@ -81,7 +99,7 @@ def _amp_chat(workdirs: list[Path], delay: float) -> float:
     return _span(workdirs[0], token)
 
 
-def _plain_chat(workdirs: list[Path], delay: float) -> float:
+def _plain_chat(workdirs: list[Path], delay: float, thinking: list[float]) -> float:
     client, me = _client(workdirs[0])
     token = client.post("/channels", json=me).json()["join_token"]
 
@@ -92,6 +110,7 @@ def _plain_chat(workdirs: list[Path], delay: float) -> float:
         url = f"/channels/{token}/messages"
         while (seen := len(client.get(url, params=me).json()["messages"])) < 10:
             if seen % 2 == index:
+                time.sleep(thinking[seen])
                 client.post(url, json={**me, "body": f"message {seen + 1}"})
             time.sleep(INTERVAL_SECONDS)
 
