@@ -4,7 +4,9 @@ It is no Conversation, since what a peer says must arrive as it is, whatever our
 """
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from amp_cli.broker.records import ChannelState, KeyHolder
 from amp_cli.broker.services import Services

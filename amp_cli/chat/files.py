@@ -5,18 +5,18 @@ A message is saved only when all of its files are here and checked.
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
 
-import msgspec
+from msgspec.structs import replace
 
 from amp_cli.chat.store import chat_folder
 from amp_cli.client import files as transfer
 from amp_cli.client.api import BrokerClient
 from amp_cli.database import storage_errors
 from amp_cli.errors import TooLarge
+from amp_cli.lock import FileLock
 from amp_cli.protocol import envelope, markers
 from amp_cli.protocol.envelope import Parcel
 from amp_cli.protocol.text import one_line
@@ -64,7 +64,7 @@ class ChatFiles:
         if Path((staged := self.outbox.placed(file)).path).exists():
             return staged
         copy = self.outbox.add_file(intact_path(self.kept.placed(file)), file.name)
-        return msgspec.structs.replace(copy, is_result=file.is_result)
+        return replace(copy, is_result=file.is_result)
 
     def propose(self, body: str, file: Attachment) -> tuple[str, tuple[Attachment, ...]]:
         """Return the text and the files that offer a staged file as the result.
@@ -77,7 +77,7 @@ class ChatFiles:
             whole = f"{body}\n\n{markers.fenced('result', text)}".lstrip("\n")
             if len(whole.encode()) <= MAX_BODY_BYTES and markers.read(whole).proposal == text:
                 return whole, ()
-        return body, (msgspec.structs.replace(file, is_result=True),)
+        return body, (replace(file, is_result=True),)
 
     def seal(self, parcel: Parcel, channel: Channel) -> tuple[str, tuple[Attachment, ...]]:
         """Return the body to post, and the staged files that the broker must have before it."""
@@ -132,8 +132,6 @@ class ChatFiles:
     @contextmanager
     def _alone(self) -> Iterator[None]:
         """Keep two processes that poll one chat from writing one partial file."""
-        from filelock import FileLock
-
         self.kept.make_folder()
         with storage_errors(self.kept.folder), FileLock(self.kept.folder / ".lock"):
             yield

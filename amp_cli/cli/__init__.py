@@ -1,12 +1,23 @@
 """The command line. A command parses, calls and prints, and imports its machinery when it runs."""
 
+import atexit
 import gc
+import os
 import sys
 
 
 def main() -> None:
     """Run `amp` as a process."""
     gc.set_threshold(50_000)  # start-up makes many objects and no garbage
+
+    status = None
+
+    @atexit.register  # first, so it runs after every other handler and thread has finished
+    def leave() -> None:
+        if status is not None:  # taking the interpreter apart would only cost time
+            for stream in filter(None, (sys.stdout, sys.stderr)):
+                stream.flush()
+            os._exit(status)
 
     from amp_cli.cli.app import run
     from amp_cli.cli.fast_start import skip_httpx_command
@@ -15,5 +26,4 @@ def main() -> None:
     skip_httpx_command()
     prepare_streams()
     status = run(sys.argv[1:])
-    gc.freeze()  # the process is ending, so a last collection would only cost time
     sys.exit(status)

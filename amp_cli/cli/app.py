@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 from typer.main import get_command
 
 from amp_cli import __version__
@@ -64,6 +64,16 @@ SECTIONS = {
         "team": "team:team",
     },
 }
+# The headings of a long list of options. Those that no heading names come first.
+OPTION_GROUPS = {
+    "Who replies": "--runtime --exec --model --tools --turn-timeout",
+    "What your agent knows": "--prompt --context --skill",
+    "The result": "--result --schema",
+    "Your say": "--review --stay --allow-secrets",
+    "The connection": "--broker --agent-id --allow-http --poll-interval --retry-for",
+    "General": "--json -C -h",
+}
+_LONG_LIST = 16
 _TARGETS = {name: target for section in SECTIONS.values() for name, target in section.items()}
 
 
@@ -85,6 +95,24 @@ def _add_option(command: Any, option: Any) -> None:
     command.params.append(option)
 
 
+class _GroupedCommand(TyperCommand):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        params = self.get_params(ctx)
+        if len(params) < _LONG_LIST:
+            return super().format_options(ctx, formatter)
+        titles = {flag: title for title, flags in OPTION_GROUPS.items() for flag in flags.split()}
+        groups: dict[str, list[Any]] = {one: [] for one in ("Arguments", "Options", *OPTION_GROUPS)}
+        for param in params:
+            usual = "Arguments" if param.param_type_name == "argument" else "Options"
+            title = next((titles[flag] for flag in param.opts if flag in titles), usual)
+            groups[title] += filter(None, [param.get_help_record(ctx)])
+        for title, rows in groups.items():
+            if rows:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
+        return None
+
+
 class _LazyCommands(Mapping[str, Any]):
     """Commands by name, built on first use. Each also takes -C, so it may stand anywhere."""
 
@@ -103,7 +131,7 @@ class _LazyCommands(Mapping[str, Any]):
         if isinstance(target, typer.Typer):
             holder.add_typer(target, name=name, no_args_is_help=True)
         else:
-            holder.command(name)(target)
+            holder.command(name, cls=_GroupedCommand)(target)
         command = typer.main.get_group(holder).commands[name]
         _add_option(command, self._workdir_option)
         return command

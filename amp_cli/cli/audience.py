@@ -9,7 +9,7 @@ from amp_cli.chat import events, loop, wording
 from amp_cli.chat.conversation import Conversation
 from amp_cli.cli import output
 from amp_cli.cli.chat_printer import ChatPrinter
-from amp_cli.cli.options import LoopOptions
+from amp_cli.cli.loop_options import LoopOptions
 from amp_cli.cli.signals import signals_interrupt
 from amp_cli.cli.terminal import Terminal, has_person
 from amp_cli.errors import AmpError, Interrupted, RuntimeFailed, StorageError, Unreachable

@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Argument, Context, Option
 
 from amp_cli.cli import output
-from amp_cli.cli.options import After, Attach, ChatId, LoopOptions, To, takes_loop_options
+from amp_cli.cli.loop_options import LoopOptions, takes_loop_options
+from amp_cli.cli.options import After, Attach, ChatId, To
 from amp_cli.cli.output import JsonFlag
 
 Detach = Annotated[

@@ -1,6 +1,7 @@
 """`demo`: a whole chat with nothing to set up."""
 
-from amp_cli.cli.options import LoopOptions, Model, RuntimeName
+from amp_cli.cli.loop_options import LoopOptions
+from amp_cli.cli.options import Model, RuntimeName
 
 
 def demo(runtime: RuntimeName = None, model: Model = None) -> None:

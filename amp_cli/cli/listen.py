@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from amp_cli.cli.broker import UNENCRYPTED, TlsCert, TlsKey
-from amp_cli.cli.options import LoopOptions, takes_runtime_options
+from amp_cli.cli.loop_options import LoopOptions, takes_runtime_options
 from amp_cli.cli.output import JsonFlag
 from amp_cli.errors import UsageError
 

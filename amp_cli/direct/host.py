@@ -15,7 +15,6 @@ from typing import Any
 import httpx
 import iroh
 import msgspec
-from filelock import Timeout
 from msgspec.structs import replace
 
 from amp_cli.broker.builtin import BuiltinBroker
@@ -78,15 +77,16 @@ class DirectHost:
             await asyncio.sleep(LOOK_EVERY_SECONDS)
             if not self._folder.log.exists():
                 return  # the data folder was deleted, and the chats with it
-            with suppress(Timeout, StorageError):
-                self.changing.acquire(blocking=False)
+            with suppress(StorageError):
+                if not self.changing.acquire():
+                    continue
                 self.publish()
                 before, written = written, (self._folder.path / "host.json").stat().st_mtime_ns
                 if before != written or self._is_needed():
                     idle_since = time.monotonic()
                 elif time.monotonic() - idle_since >= LINGER_SECONDS:
                     return
-            self.changing.release(force=True)
+            self.changing.release()
 
     def _is_needed(self) -> bool:
         return self._folder.has_listener() or any_needs_host(self._broker.services.db, time.time())
@@ -189,7 +189,7 @@ async def _run() -> None:
     folder = HostFolder()
     state = folder.read()
     assert state
-    with folder.lock("running").acquire(blocking=False):
+    with folder.lock("running"):
         endpoint = await _bind(state)
         if state.relay != "off":
             with suppress(TimeoutError):  # then a link holds only this machine's own addresses

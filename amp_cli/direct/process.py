@@ -17,7 +17,6 @@ from threading import Thread
 
 import httpx
 import msgspec
-from filelock import BaseFileLock, FileLock, Timeout
 from msgspec.structs import replace
 
 from amp_cli.atomic import write_file
@@ -27,6 +26,7 @@ from amp_cli.database import storage_errors
 from amp_cli.direct.chats import any_needs_host
 from amp_cli.errors import ConfigError, StorageError
 from amp_cli.home import data_folder
+from amp_cli.lock import FileLock
 from amp_cli.secrets import exported_secrets
 
 PORT_VARIABLE = "AMP_DIRECT_PORT"
@@ -57,17 +57,15 @@ class HostFolder:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.path.mkdir(mode=0o700, exist_ok=True)
 
-    def lock(self, name: str) -> BaseFileLock:
+    def lock(self, name: str) -> FileLock:
         """Return one of the folder's locks."""
-        return FileLock(self.path / f"{name}.lock", thread_local=False)
+        return FileLock(self.path / f"{name}.lock")
 
     def is_held(self, name: str) -> bool:
         """Say whether a lock is held. Looking takes it for a moment, so hold `changing`."""
-        try:
-            with self.lock(name).acquire(blocking=False):
-                return False
-        except Timeout:
-            return True
+        is_free = (lock := self.lock(name)).acquire()
+        lock.release()
+        return not is_free
 
     def has_listener(self) -> bool:
         """Say whether a listener wants calls, and clear away the locks of those that ended."""

@@ -16,7 +16,6 @@ from threading import Condition, Thread
 from typing import TYPE_CHECKING, Self
 
 import httpx
-from filelock import FileLock, Timeout
 
 from amp_cli.chat import seats
 from amp_cli.chat.store import ChatStore, Seat, Settings
@@ -24,10 +23,10 @@ from amp_cli.client import contacts as routes
 from amp_cli.client.api import BrokerClient
 from amp_cli.client.pace import Pace
 from amp_cli.client.retry import Patience
-from amp_cli.database import storage_errors
 from amp_cli.errors import AmpError, ConfigError, Interrupted, SeatBusy, UsageError
 from amp_cli.listen import contacts
 from amp_cli.listen.answering import Answering, CallLog, ListenTerms, check_unattended
+from amp_cli.lock import FileLock
 from amp_cli.protocol.contacts import Calls
 from amp_cli.runtimes import Reply, Turn
 from amp_cli.workdir.contacts import ContactBook
@@ -156,15 +155,11 @@ class Listener:
             raise self._failure
 
     def _lock(self) -> FileLock:
-        path = state_folder(self.workdir.path) / "locks" / "listen"
-        lock = FileLock(path, blocking=False, thread_local=False)
-        with storage_errors(path):
-            try:
-                lock.acquire()
-            except Timeout as error:
-                raise SeatBusy(
-                    "Another amp is already listening in this workdir.", hint="Stop that one first."
-                ) from error
+        lock = FileLock(state_folder(self.workdir.path) / "locks" / "listen")
+        if not lock.acquire():
+            raise SeatBusy(
+                "Another amp is already listening in this workdir.", hint="Stop that one first."
+            )
         return lock
 
     def _account_seat(self) -> Seat | None:

@@ -8,7 +8,9 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from amp_cli.errors import TooLarge
 from amp_cli.protocol import markers
@@ -41,8 +43,7 @@ class DoesNotFit(TooLarge):
     )
 
 
-@dataclass(frozen=True)
-class Parcel:
+class Parcel(Struct, frozen=True):
     """What a body stands for. While `text_file` is set, the text is that file's content."""
 
     text: str

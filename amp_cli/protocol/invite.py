@@ -1,7 +1,8 @@
 """Finding the join token in whatever a person pasted."""
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from amp_cli.errors import UsageError
 from amp_cli.protocol.urls import DIRECT_SCHEME, parse_broker_url
@@ -15,8 +16,7 @@ _LINK = rf"{LINK_BASE}/j/{TOKEN_SHAPE}"
 _MARKED = rf"(?:[#＃]|joinchat\s+['\"]?){TOKEN_SHAPE}"
 
 
-@dataclass(frozen=True)
-class Invite:
+class Invite(Struct, frozen=True):
     """A token, and the broker it belongs to when it came in a link."""
 
     token: str

@@ -6,8 +6,9 @@ a flaw: amp does not send it, and it counts for nothing when a peer does.
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
+
+from msgspec import Struct
 
 AGREE = "[[agree]]"
 ASK = "[[ask]]"
@@ -24,8 +25,7 @@ _COUNTERS = (
 LONGER_FENCE = "Open and close the block with more backticks than any other fence in the message."
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(Struct, frozen=True):
     """A fenced block. `lines` are its places in the text, fences included."""
 
     fence: str
@@ -46,8 +46,7 @@ class Block:
         return words[:1] == ["result"] or (words[1:] == ["result"] and words[0] in _FORMATS)
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(Struct, frozen=True):
     """What a text says about the result."""
 
     proposal: str | None = None

@@ -11,7 +11,7 @@ from enum import Enum
 from itertools import groupby, pairwise, takewhile
 from typing import Any, Literal
 
-import msgspec
+from msgspec import Struct
 
 from amp_cli.protocol import markers
 
@@ -19,7 +19,7 @@ Role = Literal["creator", "joiner"]
 SEATS: tuple[Role, ...] = ("creator", "joiner")  # a seat is its role's place here
 
 
-class Attachment(msgspec.Struct, frozen=True, omit_defaults=True):
+class Attachment(Struct, frozen=True, omit_defaults=True):
     """A file that goes with a message. Its name is whatever the sender chose."""
 
     name: str
@@ -34,7 +34,7 @@ class Attachment(msgspec.Struct, frozen=True, omit_defaults=True):
         return fields | {"result": True} if self.is_result else fields
 
 
-class Carriage(msgspec.Struct, frozen=True, omit_defaults=True):
+class Carriage(Struct, frozen=True, omit_defaults=True):
     """What the rules need to know of how a message travelled."""
 
     text_as_file: bool = False  # so a client that knows no envelopes has not read it
@@ -71,8 +71,7 @@ class Message:
         return self.body == body and _identities(self.attachments) == _identities(attachments)
 
 
-@dataclass(frozen=True)
-class Proposal:
+class Proposal(Struct, frozen=True):
     """A result that a message offers: a block's `text`, or a `file`."""
 
     seq: int
@@ -82,8 +81,7 @@ class Proposal:
     needs_receipt: bool  # it is not in the broker's plain text, so not every client can read it
 
 
-@dataclass(frozen=True)
-class Agreement:
+class Agreement(Struct, frozen=True):
     """A proposal, and the message that accepted it."""
 
     proposal: Proposal

@@ -1,11 +1,12 @@
 """What a model's work took."""
 
-from dataclasses import asdict, astuple, dataclass
 from typing import Any
 
+from msgspec import Struct
+from msgspec.structs import asdict, astuple
 
-@dataclass(frozen=True)
-class Usage:
+
+class Usage(Struct, frozen=True):
     """Tokens and cost, each None where a runtime does not say."""
 
     input_tokens: int | None = None  # with the cached ones

@@ -7,26 +7,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from amp_cli.database import storage_errors
+from amp_cli.lock import FileLock
 
 if TYPE_CHECKING:
-    from filelock import BaseFileLock
-
     from amp_cli.team.store import TeamStore
 
 _NEW_SECONDS = 60
 
 
-def _lock(team_file: Path, runner: str) -> "BaseFileLock":
-    from filelock import FileLock
-
-    path = team_file.with_name("team-runners") / f"{runner}.lock"
-    return FileLock(path, blocking=False, thread_local=False, mode=0o600)
+def _lock(team_file: Path, runner: str) -> FileLock:
+    return FileLock(team_file.with_name("team-runners") / f"{runner}.lock")
 
 
-def _remove(lock: "BaseFileLock") -> None:
+def _remove(lock: FileLock) -> None:
     lock.release()
     with suppress(OSError):  # on Windows, another process may be looking at it
-        Path(lock.lock_file).unlink()
+        lock.path.unlink()
 
 
 class RunnerLock:
@@ -37,7 +33,7 @@ class RunnerLock:
         self._lock = _lock(team_file, self.runner)
         with storage_errors(team_file.parent):
             self._lock.acquire()
-            for path in Path(self._lock.lock_file).parent.glob("*.lock"):
+            for path in self._lock.path.parent.glob("*.lock"):
                 # Clear up after killed runners. A new file may be about to be locked.
                 with suppress(FileNotFoundError):
                     if time.time() - path.stat().st_mtime > _NEW_SECONDS:
@@ -51,11 +47,8 @@ class RunnerLock:
 def is_alive(team_file: Path, runner: str) -> bool:
     """Say whether this runner is still there, and clear up after it if it is not."""
     lock = _lock(team_file, runner)
-    with storage_errors(team_file.parent):
-        try:
-            lock.acquire()
-        except TimeoutError:
-            return True
+    if not lock.acquire():
+        return True
     _remove(lock)
     return False
 

@@ -3,7 +3,8 @@
 import io
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from amp_cli.errors import ConfigError
 from amp_cli.workdir.source import FIELDS, Source, make_source, unwrap
@@ -24,8 +25,7 @@ _STATEMENT = r"""(?=\S)(?:[^\r\n=#]*=[ \t]*(?:"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])
 _ANY_ASSIGNMENT = r"""(?<![\w${])(\w+)["']?[ \t]*[=:：](.+)"""
 
 
-@dataclass
-class EnvFile:
+class EnvFile(Struct):
     """What a .env holds. Other programs share the file, so only amp's own lines must be right."""
 
     variables: dict[str, str] = field(default_factory=dict)  # with nothing expanded

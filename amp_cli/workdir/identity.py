@@ -9,8 +9,9 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct
 
 from amp_cli import trust
 from amp_cli.errors import ConfigError
@@ -33,26 +34,30 @@ _AGENT_FILES = (
 _CONFIG_FILES = (".agent-mailer/config.toml", ".amp-team/credentials.json")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Identity:
+class Identity(Struct, frozen=True, kw_only=True):
     """An agent on a broker. The address may be stale: the broker's member list is the truth."""
 
     broker_url: str
     agent_id: str
     address: str | None
-    api_key: str = field(repr=False)
+    api_key: str
+
+    def __repr__(self) -> str:
+        return f"Identity({self.agent_id!r})"  # without the key
 
 
-@dataclass(frozen=True, kw_only=True)
-class Workdir:
+class Workdir(Struct, frozen=True, kw_only=True):
     """A folder as it was when it was read."""
 
     path: Path
-    settings: FolderSettings = field(repr=False)
-    secrets: Mapping[str, str] = field(repr=False)  # where each was found, to its value
-    profile: str = field(repr=False)  # AGENT.md or SOUL.md, as the agent's prompt shows it
+    settings: FolderSettings
+    secrets: Mapping[str, str]  # where each was found, to its value
+    profile: str  # AGENT.md or SOUL.md, as the agent's prompt shows it
     files: Sequence[Source]  # in order of precedence
     inherited: Sequence[Source]  # the parent folder's .env, then the environment
+
+    def __repr__(self) -> str:
+        return f"Workdir({self.path!r})"  # its fields hold secrets
 
     def identity(
         self, *, broker_url: str | None = None, agent_id: str | None = None

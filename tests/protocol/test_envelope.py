@@ -1,11 +1,11 @@
 import base64
 import lzma
-from dataclasses import replace
 from hashlib import sha256
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from amp_cli.protocol import envelope, markers
 from amp_cli.protocol.envelope import Parcel, seal, unseal
