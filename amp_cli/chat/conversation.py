@@ -231,7 +231,7 @@ class Conversation(SavedChat):
         unfit = transcript.agreed(self._recent) is not None
         what = "The agreed result does not fit the schema" if unfit else "No result was agreed"
         raise NoResult(
-            f"{what}, so nothing was written.",
+            f"{what}, so nothing was written." if self.settings.result_file else f"{what}.",
             hint="The transcript shows how far it got.",
             cli_hint=f"`amp transcript --chat {self.id}` shows how far it got.",
         )
@@ -473,6 +473,21 @@ class Conversation(SavedChat):
             if message := self._find_landed(draft):
                 self._finish(draft)
             return message
+
+    def send_rest(self, *, allow_secrets: bool = False) -> Message | None:
+        """Finish a message whose files were cut short, if there is one and it is still due."""
+        if not (draft := self.draft) or not draft.attachments:
+            return None
+        self.refresh()
+        if (sent := self.recover()) or (self.move, self.seq) != (Move.SPEAK, draft.answers_seq):
+            return sent
+        return self.send(
+            draft.body,
+            attach=draft.attachments,
+            done=draft.done,
+            allow_secrets=allow_secrets,
+            answers_seq=draft.answers_seq,
+        )
 
     def close(self, reason: str | None = None, *, allow_secrets: bool = False) -> None:
         """Close the chat. Both owners are notified."""

@@ -161,6 +161,14 @@ def resume(options: LoopOptions, chat: ChatId = None, json: JsonFlag = False) ->
 
     printer = ChatPrinter(json)
     with connect.resume(chat, patience=printer.patience) as saved:
+        # A chat that is led by `send` and `wait` has asked for no agent to take it over.
+        by_steps = not (saved.settings.runtime or saved.settings.review)
+        is_bare = options == LoopOptions(allow_secrets=options.allow_secrets)
+        if by_steps and is_bare and (sent := saved.send_rest(allow_secrets=options.allow_secrets)):
+            printer.message(saved, sent)
+            printer.unanswered(saved)
+            printer.next_step(saved)
+            return
         saved.configure(options.applied_to(saved.settings, composes=True))
         printer.goal(saved)
         follow(printer, saved, options)

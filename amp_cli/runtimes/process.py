@@ -46,9 +46,8 @@ class _Lifeline:
         self._watcher: Process | None = None
         self._in_use: dict[int, str] = {}
 
-    def hold(self, pid: int, folder: str) -> None:
+    def open(self) -> None:
         with self._lock:
-            self._in_use[pid] = folder
             if self._watcher is None or self._watcher.poll() is not None:
                 self._watcher = subprocess.Popen(
                     [sys.executable, "-P", lifeline.__file__],
@@ -59,6 +58,10 @@ class _Lifeline:
                     cwd=Path(sys.executable).anchor,
                     start_new_session=True,
                 )
+
+    def hold(self, pid: int, folder: str) -> None:
+        with self._lock:
+            self._in_use[pid] = folder
             self._tell()
 
     def release(self, pid: int) -> None:
@@ -83,6 +86,7 @@ def start(
     if sys.platform == "win32":
         env["NoDefaultCurrentDirectoryInExePath"] = "1"  # or a .cmd shim runs the folder's `node`
     try:
+        _LIFELINE.open()  # first, or a runtime would go unwatched while this starts
         process = subprocess.Popen(
             args,
             bufsize=0,

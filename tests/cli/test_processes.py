@@ -136,3 +136,19 @@ def test_a_shell_gets_completions(spawn, typed, offered):
     asked = {"COMP_WORDS": typed, "COMP_CWORD": str(typed.count(" "))}
     shell = spawn(env={"_AMP_COMPLETE": "complete_bash", **asked})
     assert shell.communicate()[0].decode().split() == [offered]
+
+
+def test_resume_finishes_an_interrupted_send_and_starts_no_runtime(amp, token, monkeypatch):
+    Path("a/shot.png").write_bytes(data := b"\x89PNG\0" * 1000)
+
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr("amp_cli.client.files.upload", interrupt)
+        assert amp("-C", "a", "send", "Look.", "--attach", "shot.png").status == 130
+    Path("a/shot.png").unlink()
+    ran = amp("-C", "a", "resume", "--json")
+    assert (ran.status, [event["event"] for event in ran.events]) == (0, ["message", "waiting"])
+    (got,) = amp("-C", "b", "wait", "--json").events
+    assert (got["body"], Path(got["attachments"][0]["path"]).read_bytes()) == ("Look.", data)
