@@ -15,6 +15,7 @@ SUBJECTS = [
     "delivery",
     "files",
     "reaching",
+    "a2a",
     "polling",
     "growth",
     "broker",
