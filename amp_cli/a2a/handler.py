@@ -17,7 +17,7 @@ from amp_cli.errors import AmpError, StorageError, TooLarge
 T = TypeVar("T")
 
 
-class Handler(RequestHandler):
+class TaskHandler(RequestHandler):
     """Each call's context has the `Caller` as its `auth`. Use it only from the event loop."""
 
     def __init__(self, tasks: Tasks, note: Callable[[str], None]) -> None:

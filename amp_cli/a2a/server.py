@@ -19,7 +19,7 @@ from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from amp_cli import __version__
-from amp_cli.a2a.handler import Handler
+from amp_cli.a2a.handler import TaskHandler
 from amp_cli.a2a.proxy import MAX_MESSAGE_BYTES
 from amp_cli.a2a.tasks import Tasks
 from amp_cli.broker.builtin import BuiltinBroker
@@ -44,7 +44,7 @@ def serving(
 ) -> Iterator[str]:
     """Take A2A calls for an agent of the built-in broker, and yield the URL."""
     tasks = Tasks(broker.services, agent_id)
-    handler = Handler(tasks, note)
+    handler = TaskHandler(tasks, note)
     router = Router([*_card_routes(where.public_url), *_call_routes(tasks, handler)])
     most = process.allow_many_connections() // 2  # the listener's chats need files too
     connections = ClientConnections(_bounded(router), most, process.tls_context(where))
@@ -118,7 +118,7 @@ def _card_routes(public_url: str | None) -> list[Route]:
     return [Route(prefix + AGENT_CARD_WELL_KNOWN_PATH, show) for prefix in ("", OLD_PATH)]
 
 
-def _call_routes(tasks: Tasks, handler: Handler) -> list[Route]:
+def _call_routes(tasks: Tasks, handler: TaskHandler) -> list[Route]:
     def guarded(route: Route) -> Route:
         async def endpoint(request: Request) -> Response:
             scheme, _, token = request.headers.get("Authorization", "").partition(" ")
