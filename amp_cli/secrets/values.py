@@ -81,9 +81,15 @@ def is_placeholder(value: str) -> bool:
         or low.endswith(("...", "…", "-xxx", "_xxx", "-xxxx", "_xxxx"))
         or any(filler in low for filler in ("xxxxxxxx", "********"))
         or any(mark in value for mark in ("EXAMPLE", "PLACEHOLDER"))
-        or (len(value) < 200 and re.fullmatch(_TEMPLATE, value) is not None)
-        or (len(value) < 200 and re.search(_FILL_IN, low) is not None and not is_random(value))
+        or (len(value) < 200 and _asks_for_a_value(value))
     )
+
+
+def _asks_for_a_value(value: str) -> bool:
+    # Every command asks this of a real key, which gets its answer with neither pattern compiled.
+    if {*"<[{$%"} & {*value} and re.fullmatch(_TEMPLATE, value):
+        return True
+    return not is_random(value) and re.search(_FILL_IN, value.lower()) is not None
 
 
 def is_published(value: str) -> bool:
@@ -93,7 +99,8 @@ def is_published(value: str) -> bool:
 
 def is_stock(value: str) -> bool:
     """Say whether a value is one of the defaults that manuals use, such as `postgres`."""
-    return re.fullmatch(rf"(?:(?:{_STOCK_WORDS})[-_]?){{1,3}}", value.lower()) is not None
+    shape = rf"(?:(?:{_STOCK_WORDS})[-_]?){{1,3}}"
+    return len(value) < 45 and re.fullmatch(shape, value.lower()) is not None
 
 
 def is_ordinary_word(value: str) -> bool:

@@ -96,8 +96,6 @@ def _could_be_secret(name: str, value: str) -> bool:
 
 
 def _is_secret(name: str, value: str) -> bool:
-    if is_broker_key(value) and is_random(value):  # the usual case, with few patterns to compile
-        return True
     if "://" in value or _is_path(value) or is_published(value) or not _protects(value):
         return False
     if is_broker_key(value) or names_secret(name):
