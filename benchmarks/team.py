@@ -59,7 +59,7 @@ def fill(team: Team, agents: int, messages: int) -> list[str]:
     odds = list(accumulate(1 / rank for rank in range(1, len(words) + 1)))
     texts = [" ".join(sentences.choices(words, cum_weights=odds, k=24)) for _ in range(5003)]
     team.say("coordinator", "The gate code is Zanzibar.")
-    team.stop()
+    team.call("turn_stop", {})
     with store.writing():
         store.sql("CREATE TEMP TABLE texts (id INTEGER PRIMARY KEY, text TEXT)")
         store.sql("INSERT INTO texts SELECT key, value FROM json_each(?)", json.dumps(texts))

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-import httpx
 import msgspec
 
 from amp_cli import git, runtimes
@@ -44,14 +43,14 @@ class _Health(msgspec.Struct):
     status: str
 
 
-def examine(path: Path, transport: httpx.BaseTransport | None = None) -> Iterator[Finding]:
+def examine(path: Path) -> Iterator[Finding]:
     """Check a workdir, yielding each finding as soon as it is known."""
     try:
         workdir = read_workdir(path)
     except AmpError as error:
         yield _failure("identity", error)
     else:
-        yield from _account(workdir, transport)
+        yield from _account(workdir)
         yield _runtime(workdir)
         yield from list(_exposures(workdir)) or [Finding("files", "ok", "No key is exposed.")]
     yield _command()
@@ -61,7 +60,7 @@ def _failure(check: str, error: AmpError) -> Finding:
     return Finding(check, "fail", error.message, error.cli_hint or error.hint, error.exit_status)
 
 
-def _account(workdir: Workdir, transport: httpx.BaseTransport | None) -> Iterator[Finding]:
+def _account(workdir: Workdir) -> Iterator[Finding]:
     try:
         identity = workdir.identity()
     except AmpError as error:
@@ -82,7 +81,6 @@ def _account(workdir: Workdir, transport: httpx.BaseTransport | None) -> Iterato
             identity.broker_url,
             headers={"X-API-Key": identity.api_key},
             settings=workdir.link_settings(identity.broker_url, identity.api_key),
-            transport=transport,
             patience=Patience(seconds=0),
         )
         with closing(link):
@@ -144,9 +142,8 @@ def _runtime(workdir: Workdir) -> Finding:
     except AmpError as error:
         if workdir.settings.get("AMP_RUNTIME") or isinstance(error, Untrusted):
             return _failure("runtime", error)
-        return Finding(
-            "runtime", "warn", error.message, error.cli_hint or error.hint
-        )  # `amp send` needs none
+        # Only a warning, since `amp send` needs none.
+        return Finding("runtime", "warn", error.message, error.cli_hint or error.hint)
     program = which(spec.name) if spec.name in runtimes.AGENT_CLIS else None
     settings = workdir.settings.for_runtime(spec.name, spec.tools)
     url = settings.get("ANTHROPIC_BASE_URL" if spec.name == "claude" else "OPENAI_BASE_URL")

@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 
-import httpx
 import msgspec
 
 from amp_cli.atomic import write_file
@@ -58,29 +57,24 @@ def log_in(link: Link, username: str, password: str, *, allow_http: bool = False
     return login
 
 
-def log_out(
-    url: str, settings: Mapping[str, str], transport: httpx.BaseTransport | None = None
-) -> bool:
+def log_out(url: str, settings: Mapping[str, str]) -> bool:
     """Forget the login, and ask the broker to end it. Say whether there was one."""
     login = saved_login(url)
     if login is None:
         return False
     with storage_errors(_path(url)):
         _path(url).unlink()
-    with closing(session_link(login, settings, transport)) as link, suppress(BrokerError):
+    with closing(session_link(login, settings)) as link, suppress(BrokerError):
         link.once("POST", "/users/logout", msgspec.Raw)
     return True
 
 
-def session_link(
-    login: Login, settings: Mapping[str, str], transport: httpx.BaseTransport | None = None
-) -> Link:
+def session_link(login: Login, settings: Mapping[str, str]) -> Link:
     """Connect to the login's own broker as its user."""
     return Link(
         login.broker_url,
         headers={"Authorization": f"Bearer {login.token}"},
         settings=allowing_http(settings, login.broker_url, login.allow_http),
-        transport=transport,
     )
 
 

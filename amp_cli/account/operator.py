@@ -10,8 +10,6 @@ from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import httpx
-
 from amp_cli.account.logins import saved_login, session_link
 from amp_cli.chat import wording
 from amp_cli.chat.checks import check_text
@@ -68,11 +66,10 @@ class Operator:
         found = [channel for channel in channels if channel.id.startswith(start)]
         return self._only(found, f"with the id {hide_tokens(one_line(chat_id, 40))}")
 
-    def only(self, *, paused: bool) -> Channel:
-        """Return the one paused channel, or the one that is not closed."""
-        statuses = _ORDER[:1] if paused else _ORDER[:2]
-        found = [channel for channel in self.channels() if channel.status in statuses]
-        return self._only(found, "that is paused" if paused else "that is open or paused")
+    def only_paused(self) -> Channel:
+        """Return the one paused channel."""
+        found = [channel for channel in self.channels() if channel.status == "pending_human"]
+        return self._only(found, "that is paused")
 
     def follow(self, channel: Channel) -> Iterator[tuple[Channel, list[Message]]]:
         """Yield the history, then what each poll brings, until the channel closes.
@@ -156,7 +153,6 @@ def open_operator(
     *,
     broker_url: str | None = None,
     chat_id: str | None = None,
-    transport: httpx.BaseTransport | None = None,
 ) -> Iterator[Operator]:
     """Connect to `broker_url`, else the saved chat's broker, the workdir's, or the built-in one."""
     seat = None if broker_url else _saved_seat(workdir.path, chat_id)
@@ -170,7 +166,7 @@ def open_operator(
             session = {"Authorization": f"Bearer {broker.operator_session()}"}
             link = Link(broker.url, headers=session, settings={}, transport=broker.transport)
         elif login := saved_login(url):
-            link = session_link(login, workdir.link_settings(url), transport)
+            link = session_link(login, workdir.link_settings(url))
         else:
             is_guest = seat and seat.kind == "guest"
             raise NotLoggedIn(
@@ -192,12 +188,12 @@ def operator_broker(workdir: Workdir, flag: str | None) -> str | None:
 
 
 def close_channel(
-    workdir: Path, id: str | None, reason: str | None, *, allow_secrets: bool = False
+    workdir: Path, id: str, reason: str | None, *, allow_secrets: bool = False
 ) -> Channel:
-    """Close a channel as its operator: the one with this id, or else the only live one."""
+    """Close a channel as its operator."""
     place = read_workdir(workdir)
     with open_operator(place, chat_id=id) as operator:
-        channel = operator.find(id) if id else operator.only(paused=False)
+        channel = operator.find(id)
         if reason:
             key = place.api_key(operator.link.url) or channel.join_token
             check_text("reason", reason, place.secrets, key, allow_secrets=allow_secrets)

@@ -11,7 +11,6 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-import httpx
 import msgspec
 
 from amp_cli import git, trust
@@ -113,7 +112,6 @@ def register(
     wanted: NewAgent | str,
     *,
     allow_http: bool = False,
-    transport: httpx.BaseTransport | None = None,
 ) -> Registered:
     """Give the workdir a new agent, or the existing one whose id is `wanted`."""
     check_room(workdir, url)
@@ -121,7 +119,7 @@ def register(
         _check_agent(wanted, {**workdir.secrets, "the key": key})
     additions = _additions(workdir, url, key, allow_http)
     settings = allowing_http(workdir.link_settings(url, key), url, allow_http)
-    link = Link(url, headers={"X-API-Key": key}, settings=settings, transport=transport)
+    link = Link(url, headers={"X-API-Key": key}, settings=settings)
     with closing(link):
         agents = _agents(link)
         agent = (

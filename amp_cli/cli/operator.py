@@ -145,7 +145,7 @@ def continue_(
 
     chat = _one_id(channel_id, chat) or (None if broker else only_as_guest(Path.cwd()))
     with open_operator(read_workdir(Path.cwd()), broker_url=broker, chat_id=chat) as operator:
-        paused = operator.find(chat) if chat else operator.only(paused=True)
+        paused = operator.find(chat) if chat else operator.only_paused()
         channel = operator.continue_(paused, turns, minutes)
         now = operator.link.patience.clock.now()
     output.report(json, {"event": "continued", **summary(channel, now)}, continued(channel, now))

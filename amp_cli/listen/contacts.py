@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-import httpx
-
 from amp_cli.chat import seats
 from amp_cli.chat.store import Seat, Settings
 from amp_cli.client import contacts as routes
@@ -37,13 +35,11 @@ def builtin_seat(workdir: Workdir, *, create: bool) -> Seat | None:
     return seats.builtin_seat(workdir, "joiner", key) if key else None
 
 
-def invite(
-    workdir: Path, name: str, *, via: Via = "broker", transport: httpx.BaseTransport | None = None
-) -> ContactLink:
+def invite(workdir: Path, name: str, *, via: Via = "broker") -> ContactLink:
     """Let one person call this workdir's agent, and return their link. It is not kept."""
     place, name, secret = read_workdir(workdir.resolve()), parse_name(name), new_secret()
     with suppress(BrokerError, ConfigError):  # only the broker that is to keep it need be up
-        if any(contact.name == name for contact in each_invited(workdir, transport)):
+        if any(contact.name == name for contact in each_invited(workdir)):
             raise routes.already_invited(name)
     seat = account_seat(place, Settings()) if via == "broker" else None
     url = seat.broker_url if seat else THIS_MACHINE
@@ -53,26 +49,26 @@ def invite(
         url = start_host(place.settings).url
     seat = seat or builtin_seat(place, create=True)
     assert seat
-    with _client(place, seat, transport) as client:
+    with _client(place, seat) as client:
         public_url = routes.invite(client, name, secret, via).public_url
     return ContactLink(public_url or url, secret)
 
 
-def invited(workdir: Path, *, transport: httpx.BaseTransport | None = None) -> list[Contact]:
+def invited(workdir: Path) -> list[Contact]:
     """Return who may call, by name."""
-    return sorted(each_invited(workdir, transport), key=lambda contact: contact.name)
+    return sorted(each_invited(workdir), key=lambda contact: contact.name)
 
 
-def each_invited(workdir: Path, transport: httpx.BaseTransport | None = None) -> Iterator[Contact]:
+def each_invited(workdir: Path) -> Iterator[Contact]:
     """Yield who may call. Those that this machine keeps come before any trouble with a broker."""
-    for client in _clients(workdir, transport):
+    for client in _clients(workdir):
         with suppress(TakesNoCalls):
             yield from routes.invited(client).contacts
 
 
-def revoke(workdir: Path, name: str, *, transport: httpx.BaseTransport | None = None) -> bool:
+def revoke(workdir: Path, name: str) -> bool:
     """End a contact's link and open chats, and say whether there was such a contact."""
-    for client in _clients(workdir, transport):
+    for client in _clients(workdir):
         with suppress(TakesNoCalls):
             if any(contact.name == name for contact in routes.invited(client).contacts):
                 routes.remove(client, name)
@@ -80,22 +76,20 @@ def revoke(workdir: Path, name: str, *, transport: httpx.BaseTransport | None = 
     return False
 
 
-def _clients(workdir: Path, transport: httpx.BaseTransport | None) -> Iterator[BrokerClient]:
+def _clients(workdir: Path) -> Iterator[BrokerClient]:
     """The built-in broker comes first, so that a direct contact can be removed while offline."""
     place = read_workdir(workdir.resolve())
     if seat := builtin_seat(place, create=False):
-        with _client(place, seat, transport) as client:
+        with _client(place, seat) as client:
             yield client
     if seat := account_seat(place, Settings()):
-        with _client(place, seat, transport) as client:
+        with _client(place, seat) as client:
             yield client
 
 
 @contextmanager
-def _client(
-    workdir: Workdir, seat: Seat, transport: httpx.BaseTransport | None
-) -> Iterator[BrokerClient]:
-    client = seats.client_for(workdir, Settings(), seat, transport, None)
+def _client(workdir: Workdir, seat: Seat) -> Iterator[BrokerClient]:
+    client = seats.client_for(workdir, Settings(), seat, None, None)
     try:
         yield client
     finally:

@@ -260,10 +260,6 @@ class Team:
         with self.store.reading():
             return len(self.store.jobs())
 
-    def stop(self, name: str | None = None) -> int:
-        """Give up one agent's or group's turns, or all, in any process. Returns their number."""
-        return int(self.call("turn_stop", {"name": name}).result["stopped"])
-
     def recent(self, limit: int) -> list[TeamMessage]:
         """Return the team's newest messages, oldest first."""
         with self.store.reading():

@@ -145,7 +145,7 @@ class TeamMachine(RuleBasedStateMachine):
     @precondition(lambda self: len(self.void) > 5)
     @rule()
     def owner_stops_everything(self):
-        self.team.stop()
+        self.team.call("turn_stop", {})
         self.void, self.running = self.running, []
 
     @rule(name=st.none() | NAMES)
@@ -156,7 +156,7 @@ class TeamMachine(RuleBasedStateMachine):
     @rule(index=INDEX)
     def owner_stops_one_agent(self, index):
         name = self.turn(index).agent
-        self.team.stop(name)
+        self.team.call("turn_stop", {"name": name})
         self.void += [job for job in self.running if job.agent == name]
         self.running = [job for job in self.running if job.agent != name]
         self.claim()
