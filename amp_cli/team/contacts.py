@@ -6,7 +6,6 @@ over goes on in that chat, and the contact is asked once.
 
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 from threading import Event
 
 from amp_cli.chat import connect, wording
@@ -14,7 +13,7 @@ from amp_cli.chat.calls import MAX_GOAL_CHARS
 from amp_cli.chat.conversation import Conversation
 from amp_cli.chat.store import Settings
 from amp_cli.client.retry import FIRST_CONTACT_SECONDS, Patience
-from amp_cli.errors import AmpError, HoldsSecret, Interrupted, NoAnswer, UsageError
+from amp_cli.errors import AmpError, HoldsSecret, Interrupted, NoAnswer
 from amp_cli.protocol.text import one_line
 from amp_cli.protocol.transcript import Attachment, Message
 from amp_cli.protocol.wire import MAX_FILES, Channel
@@ -24,25 +23,9 @@ from amp_cli.team import files, rules
 from amp_cli.team.core import Team
 from amp_cli.team.model import Job, TeamRefused
 from amp_cli.workdir.attachments import intact_path
-from amp_cli.workdir.contacts import find_link
-from amp_cli.workdir.identity import read_workdir
 
 HOLD_SECONDS = 1.0  # a held poll cannot be cut short, so a stop may wait this long
 LONG_ANSWER_FILE, OPENING_CHARS = "answer.md", 1000
-
-
-def known(workdir: Path, names: Sequence[str]) -> list[str]:
-    """Return these names as they are saved, if each is a contact that this workdir can call."""
-    if any("/" in name for name in names):
-        raise TeamRefused(
-            "contacts takes names, not links.",
-            hint="Save the link first, with `amp contacts add NAME LINK`.",
-        )
-    settings = read_workdir(workdir).settings
-    try:
-        return sorted({find_link(workdir, settings, name)[0] or name for name in names})
-    except UsageError as error:
-        raise TeamRefused(error.message, hint=error.hint, cli_hint=error.cli_hint) from error
 
 
 def ask(team: Team, job: Job, host: Host) -> Reply:

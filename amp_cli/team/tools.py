@@ -1,6 +1,8 @@
 """The team's tools, each defined once for agents, MCP and the command line."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, ClassVar
 
 from msgspec import Meta, Struct
@@ -41,6 +43,24 @@ def add_channel(
     return store.add_channel(kind=kind, name=name, display_name=shown)
 
 
+def _known_contacts(workdir: Path, names: Sequence[str]) -> list[str]:
+    """Return these names as they are saved, if each is a contact that this workdir can call."""
+    from amp_cli.workdir.contacts import find_link
+    from amp_cli.workdir.identity import read_workdir
+
+    if any("/" in name for name in names):
+        raise TeamRefused(
+            "contacts takes names, not links.",
+            hint="Save the link as a contact first.",
+            cli_hint="Save the link first, with `amp contacts add NAME LINK`.",
+        )
+    settings = read_workdir(workdir).settings
+    try:
+        return sorted({find_link(workdir, settings, name)[0] or name for name in names})
+    except UsageError as error:
+        raise TeamRefused(error.message, hint=error.hint, cli_hint=error.cli_hint) from error
+
+
 class _SetsRuntime(TeamTool, kw_only=True):
     owner_fields: ClassVar = ("runtime", "exec", "model", "turn_timeout", "contacts")
 
@@ -58,9 +78,7 @@ class _SetsRuntime(TeamTool, kw_only=True):
         spec = self._applied_to(setup.runtime, call)
         spec = replace(spec, timeout_seconds=self.turn_timeout or spec.timeout_seconds)
         if self.contacts is not None:
-            from amp_cli.team import contacts
-
-            setup = replace(setup, contacts=contacts.known(call.workdir, self.contacts))
+            setup = replace(setup, contacts=_known_contacts(call.workdir, self.contacts))
         rules.not_blank("prompt", setup.prompt)
         call.store.set_up(agent, replace(setup, runtime=spec))
 
