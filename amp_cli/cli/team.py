@@ -95,7 +95,7 @@ def say(
     \b
     amp team say coordinator "Have Editor shorten this" --attach README.md
     """
-    from amp_cli.cli import team_input, team_view
+    from amp_cli.cli import inputs, team_input, team_view
     from amp_cli.team.core import Team
     from amp_cli.team.rules import check_message
 
@@ -104,7 +104,7 @@ def say(
         # Refuse before taking any turns, or a typo would start queued ones and cut them short.
         name = team_input.addressee(here, name)
         files = [team_input.attachment(here, path, output.note) for path in attach or ()]
-        text = team_input.message(text, optional=bool(files))
+        text = inputs.text("message", text, optional=bool(files))
         check_message(text, files)
         with team_view.working(here) as runner:
             cursor = here.cursor()

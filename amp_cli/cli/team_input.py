@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from amp_cli.cli import inputs, output
 from amp_cli.cli.terminal import Terminal
 from amp_cli.errors import ConfigError, UsageError
 from amp_cli.protocol.transcript import Attachment, Message
@@ -25,13 +24,6 @@ def addressee(team: Team, typed: str) -> str:
     """Return the name that was meant, if it is that of an agent or group that answers."""
     meant = name(typed)
     return rules.active(meant, team.layout().channels.get(meant)).name
-
-
-def message(argument: str | None, *, optional: bool) -> str:
-    """Return the argument or else stdin. An `optional` message is empty if neither is given."""
-    if optional and argument is None and (sys.stdin is None or output.is_terminal(sys.stdin)):
-        return ""
-    return inputs.text("message", argument)
 
 
 def path(typed: str) -> Path:

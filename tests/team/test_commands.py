@@ -170,6 +170,15 @@ def test_piped_text_goes_with_an_attachment(amp, office, monkeypatch):
     assert texts(office, "scout")[0] == "Count these"
 
 
+def test_an_attachment_does_not_wait_on_an_idle_pipe(amp, office, monkeypatch):
+    Path("a.txt").write_text("apples")
+    ours, theirs = os.pipe()
+    with os.fdopen(ours) as stdin, os.fdopen(theirs, "w"):
+        monkeypatch.setattr(sys, "stdin", stdin)
+        assert "No text came" in amp("say", "scout", "--attach", "a.txt").err
+    assert texts(office, "scout")[0] == ""
+
+
 def test_a_refused_say_leaves_queued_turns_alone(amp, office, monkeypatch):
     monkeypatch.setattr(Runner, "__enter__", lambda runner: pytest.fail("It began to take turns."))
     amp("say", "nobody", "Hi", status=7)
