@@ -134,6 +134,15 @@ def register(
     return Registered(agent, [AGENT_FILE, *reversed(additions)])
 
 
+def hide_key_from_git(folder: Path) -> None:
+    """List .env in a folder's .gitignore, making both if need be."""
+    trust.check_link(folder.absolute(), Path(IGNORE_FILE))
+    if line := _ignore_line(folder):
+        with storage_errors(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+        _append(folder / IGNORE_FILE, _separator(folder / IGNORE_FILE) + line)
+
+
 def _check_agent(agent: NewAgent, secrets: dict[str, str]) -> None:
     if not agent.name.strip() or "@" in agent.name:
         raise UsageError("The agent needs a name, with no @ in it.", hint="Give one with --name.")
@@ -156,15 +165,21 @@ def _additions(workdir: Workdir, url: str, key: str, allow_http: bool) -> dict[s
             hint=f"amp init overwrites nothing. Take AMP_API_KEY out of {ENV_FILE}, "
             "or leave out --key-stdin to use it.",
         )
-    lines = {IGNORE_FILE: "", ENV_FILE: "" if saved else f"AMP_API_KEY={key}\n"}
+    lines = {
+        IGNORE_FILE: _ignore_line(workdir.path),
+        ENV_FILE: "" if saved else f"AMP_API_KEY={key}\n",
+    }
     if allow_http:
         allowed = {*workdir.settings.get("AMP_ALLOW_HTTP", "").replace(",", " ").split(), url}
         lines[ENV_FILE] += f"AMP_ALLOW_HTTP={','.join(sorted(allowed))}\n"
-    ignore = workdir.path / IGNORE_FILE
-    ignored = read_text(ignore, errors="replace").splitlines() if ignore.is_file() else []
-    if not {ENV_FILE, f"/{ENV_FILE}"}.intersection(ignored):
-        lines[IGNORE_FILE] = f"{ENV_FILE}\n"
     return {name: _separator(workdir.path / name) + text for name, text in lines.items() if text}
+
+
+def _ignore_line(folder: Path) -> str:
+    """Return the line that keeps .env from git, unless the folder's .gitignore has it."""
+    ignore = folder / IGNORE_FILE
+    ignored = read_text(ignore, errors="replace").splitlines() if ignore.is_file() else []
+    return "" if {ENV_FILE, f"/{ENV_FILE}"}.intersection(ignored) else f"{ENV_FILE}\n"
 
 
 def _separator(path: Path) -> str:
@@ -248,7 +263,11 @@ def _write(folder: Path, additions: dict[str, str], page: str) -> None:
             env.touch(mode=0o600)
         env.chmod(0o600)
     for name, text in additions.items():
-        with storage_errors(folder / name), (folder / name).open("ab") as file:
-            file.write(text.encode())
+        _append(folder / name, text)
     with storage_errors(folder / AGENT_FILE), (folder / AGENT_FILE).open("xb") as file:
         file.write(page.encode())
+
+
+def _append(path: Path, text: str) -> None:
+    with storage_errors(path), path.open("ab") as file:
+        file.write(text.encode())

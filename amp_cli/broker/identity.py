@@ -48,17 +48,5 @@ def write_workdir(folder: Path, url: str, agent: Credentials) -> None:
         (folder / AGENT_FILE).write_bytes(text.encode())
 
 
-def hide_key_from_git(folder: Path) -> None:
-    """List .env in the folder's .gitignore."""
-    ignore = folder / ".gitignore"
-    with storage_errors(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        before = ignore.read_bytes() if ignore.exists() else b""
-        if KEY_FILE.encode() not in before.splitlines():
-            gap = "\n" if before and not before.endswith(b"\n") else ""
-            with ignore.open("ab") as file:
-                file.write(f"{gap}{KEY_FILE}\n".encode())
-
-
 def _private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)

@@ -141,6 +141,7 @@ def add_agent(
     """
     import shlex
 
+    from amp_cli.account.registration import hide_key_from_git
     from amp_cli.broker import identity
     from amp_cli.broker.store import served_url
     from amp_cli.protocol.urls import parse_broker_url
@@ -153,7 +154,7 @@ def add_agent(
         url = url or served_url(services.db) or f"http://{DEFAULT_HOST}:{DEFAULT_PORT}"
         agent = services.accounts.add_agent(name, owner)
         can_log_in = services.accounts.owner(owner).password_hash is not None
-        identity.hide_key_from_git(folder)
+        hide_key_from_git(folder)
         identity.write_workdir(folder, url, agent)
     if json:
         fields = {"agent_id": agent.agent_id, "address": agent.address, "owner": owner}

@@ -62,6 +62,13 @@ def test_the_workdir_keeps_its_key_private(amp, workdir):
     assert "scout@maria.amp.local" in amp("agents")[1]
 
 
+def test_a_gitignore_that_a_line_would_garble_is_left_alone(amp, workdir):
+    (workdir / ".gitignore").write_text("build\n", encoding="utf-16")
+    status, said = amp("add-agent", "scout", "--owner", "maria", "--dir", ".")
+    assert (status, "UTF-16" in said, (workdir / ".env").exists()) == (2, True, False)
+    assert (workdir / ".gitignore").read_text(encoding="utf-16") == "build\n"
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
