@@ -11,7 +11,7 @@ from a2a.server.request_handlers import RequestHandler, validate_request_params
 from a2a.utils import errors
 from a2a.utils.task import HistoryLengthConfig, validate_history_length
 
-from amp_cli.a2a.tasks import Caller, Chat, Tasks
+from amp_cli.a2a.tasks import Caller, TaskChat, Tasks
 from amp_cli.errors import AmpError, StorageError, TooLarge
 
 T = TypeVar("T")
@@ -95,11 +95,11 @@ class TaskHandler(RequestHandler):
     on_create_task_push_notification_config = on_get_task_push_notification_config = _no_push
     on_list_task_push_notification_configs = on_delete_task_push_notification_config = _no_push
 
-    async def _send(self, params: types.SendMessageRequest, context: ServerCallContext) -> Chat:
+    async def _send(self, params: types.SendMessageRequest, context: ServerCallContext) -> TaskChat:
         return await self._run(lambda: self._tasks.send(_caller(context), params.message))
 
     async def _updates(
-        self, chat: Chat, context: ServerCallContext, follows: Callable[[Chat], bool]
+        self, chat: TaskChat, context: ServerCallContext, follows: Callable[[TaskChat], bool]
     ) -> AsyncGenerator[Event]:
         while follows(chat):
             before, chat = chat, await self._next(chat, context)
@@ -116,7 +116,7 @@ class TaskHandler(RequestHandler):
                     task_id=task.id, context_id=task.context_id, status=task.status
                 )
 
-    async def _next(self, chat: Chat, context: ServerCallContext) -> Chat:
+    async def _next(self, chat: TaskChat, context: ServerCallContext) -> TaskChat:
         """Return a task once it has changed."""
         caller, known = _caller(context), chat.channel
         while not self._is_stopping:

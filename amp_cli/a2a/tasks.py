@@ -59,7 +59,7 @@ class Caller:
 
 
 @dataclass(frozen=True)
-class Chat:
+class TaskChat:
     """A task at one moment."""
 
     seat: ProxySeat
@@ -86,13 +86,13 @@ class Chat:
     def goes_on(self) -> bool:
         return self.channel.status != "closed"
 
-    def moments_since(self, earlier: "Chat") -> list["Chat"]:
+    def moments_since(self, earlier: "TaskChat") -> list["TaskChat"]:
         """Return the task as it was after each turn since then, so that a stream misses none."""
         passed = (
             replace(self.channel, turn_count=count, status="open", closed_at=None)
             for count in range(earlier.channel.turn_count + 1, self.channel.turn_count)
         )
-        return [*(Chat(self.seat, channel, self.context_id) for channel in passed), self]
+        return [*(TaskChat(self.seat, channel, self.context_id) for channel in passed), self]
 
 
 class Tasks:
@@ -112,14 +112,14 @@ class Tasks:
         )
         return Caller(rows[0][0], secret) if rows else None
 
-    def find(self, caller: Caller, task_id: str) -> Chat:
+    def find(self, caller: Caller, task_id: str) -> TaskChat:
         """Return a task. Another contact's does not seem to exist."""
         sql = f"SELECT c.token, opening.context_id {_TASKS} AND c.id = ?"
         for token, context_id in self._db.run(sql, caller.contact_id, task_id):
             return self._chat(token, context_id)
         raise TaskNotFoundError
 
-    def send(self, caller: Caller, message: types.Message) -> Chat:
+    def send(self, caller: Caller, message: types.Message) -> TaskChat:
         """Put a caller's message in its chat, or in a new one, unless it is there already."""
         if max(len(message.message_id), len(message.context_id)) > MAX_ID_CHARS:
             raise InvalidParamsError(f"An id may have {MAX_ID_CHARS} characters")
@@ -144,9 +144,9 @@ class Tasks:
                 raise UnsupportedOperationError("Another message took this turn")
             row = (seat.token, seat.post(post), digest, message.message_id, context_id)
             self._db.run("INSERT INTO a2a_messages VALUES (?, ?, ?, ?, ?)", *row)
-            return Chat(seat, seat.channel(), context_id)
+            return TaskChat(seat, seat.channel(), context_id)
 
-    def cancel(self, caller: Caller, task_id: str) -> Chat:
+    def cancel(self, caller: Caller, task_id: str) -> TaskChat:
         """Close a task's chat."""
         with self._db.transaction():
             chat = self.find(caller, task_id)
@@ -177,7 +177,7 @@ class Tasks:
             total_size=len(found),
         )
 
-    def task(self, chat: Chat, history_length: int | None, *, files: bool = True) -> types.Task:
+    def task(self, chat: TaskChat, history_length: int | None, *, files: bool = True) -> types.Task:
         """Return a task as A2A has it. Its history names files, and does not hold them."""
         channel, count = chat.channel, chat.channel.turn_count
         first = 0 if history_length is None else count - history_length
@@ -215,7 +215,7 @@ class Tasks:
                 task.history.append(entry)
         return task
 
-    def _content(self, chat: Chat, message: Message, *, files: bool) -> Content:
+    def _content(self, chat: TaskChat, message: Message, *, files: bool) -> Content:
         lines, held, room = [message.body], [], MAX_MESSAGE_BYTES
         for file in message.attachments:
             if files and file.size <= room:
@@ -225,18 +225,18 @@ class Tasks:
                 lines.append(_line(file) + (" does not fit in this message." if files else ""))
         return Content("\n".join(filter(None, lines)), tuple(held))
 
-    def _chat(self, token: str, context_id: str) -> Chat:
+    def _chat(self, token: str, context_id: str) -> TaskChat:
         seat = ProxySeat(self._broker, token, 0)
-        return Chat(seat, seat.channel(), context_id)
+        return TaskChat(seat, seat.channel(), context_id)
 
-    def _changed_ns(self, chat: Chat) -> int:
+    def _changed_ns(self, chat: TaskChat) -> int:
         channel = chat.channel
         [[last]] = self._broker.channels.store.messages(
             channel, channel.turn_count - 1, channel.turn_count
         )
         return round((channel.closed_at or last.created_at) * 1e6) * 1000
 
-    def _holding(self, digest: str) -> Chat | None:
+    def _holding(self, digest: str) -> TaskChat | None:
         rows = self._db.run("SELECT token, context_id FROM a2a_messages WHERE digest = ?", digest)
         return self._chat(*rows[0]) if rows else None
 
@@ -269,7 +269,7 @@ class Tasks:
         return ProxySeat(self._broker, channel.token, 0)
 
 
-def _require_turn(chat: Chat, message: types.Message) -> None:
+def _require_turn(chat: TaskChat, message: types.Message) -> None:
     if message.context_id not in ("", chat.context_id):
         raise InvalidParamsError("The contextId is not this task's")
     if chat.channel.status == "closed":
@@ -284,7 +284,7 @@ def _line(file: Attachment) -> str:
     return f"[File {file.name}, {file.size} bytes]"
 
 
-def _agent_message(chat: Chat, name: str, content: Content) -> types.Message:
+def _agent_message(chat: TaskChat, name: str, content: Content) -> types.Message:
     return types.Message(
         message_id=f"{chat.channel.id}-{name}",
         role=types.Role.ROLE_AGENT,

@@ -15,7 +15,7 @@ from amp_cli.errors import ConfigError
 Row = tuple[Any, ...]
 Statement = tuple[str, tuple[object, ...]]
 
-Listener = Callable[[str | None], None]
+ChangeListener = Callable[[str | None], None]
 """Told the id of a channel that changed, or None when any may have. Called from any thread."""
 
 CACHE_KIB = 32 * 1024  # SQLite's own 2 MiB cannot hold the busy part of a large database
@@ -26,7 +26,7 @@ class Database(ABC):
     """A migrated database that any thread may use. Trouble with it is a StorageError."""
 
     def __init__(self) -> None:
-        self.listeners: set[Listener] = set()
+        self.listeners: set[ChangeListener] = set()
 
     @abstractmethod
     def run(self, sql: str, *values: object) -> Sequence[Row]:

@@ -18,7 +18,7 @@ from amp_cli.broker import limits
 from amp_cli.broker.db import Sqlite
 from amp_cli.broker.routes import Work
 from amp_cli.broker.server.asgi import BrokerApp
-from amp_cli.broker.server.runners import Runner
+from amp_cli.broker.server.runners import BatchRunner
 from amp_cli.broker.services import Services
 from amp_cli.clock import Clock
 from amp_cli.errors import StorageError
@@ -131,7 +131,7 @@ def test_a_bug_fails_its_own_write_and_a_bad_disk_the_whole_batch(error, kept):
                 raise error
 
     async def batch():
-        runner = Runner(db)
+        runner = BatchRunner(db)
         writes = [runner.run(Work.WRITE, lambda name=name: write(name)) for name in "abc"]
         return await asyncio.gather(*writes, return_exceptions=True)
 
@@ -162,7 +162,7 @@ def test_a_caller_with_many_slow_reads_does_not_go_before_another():
         done.append(caller)
 
     async def crowd():
-        runner, callers = Runner(db), ["greedy"] * 16 + ["other"]
+        runner, callers = BatchRunner(db), ["greedy"] * 16 + ["other"]
         await asyncio.gather(*(runner.run(Work.READ, lambda c=c: read(c), c) for c in callers))
 
     with closing(Sqlite(None)) as db:

@@ -30,7 +30,7 @@ PAGE_CHARACTERS = 512 * 1024
 _LACKS_A_FILE = "[amp cannot deliver this post: the broker lacks a file that it names.]\n"
 
 
-class _Search(Struct, frozen=True):
+class _SearchQuery(Struct, frozen=True):
     words: Annotated[str, Meta(max_length=200)]
 
 
@@ -76,7 +76,7 @@ def download(broker: Services, request: Request, token: str, seq: str, digest: s
 
 
 def find(broker: Services, request: Request) -> Response:
-    owner, words = owner_of(broker, request), request.parameters(_Search).words
+    owner, words = owner_of(broker, request), request.parameters(_SearchQuery).words
     channels = chain.from_iterable(broker.channels.of_owner(owner))
     return reply(search(words, channels, lambda channel: _messages(broker, channel)))
 

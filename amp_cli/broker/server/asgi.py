@@ -15,7 +15,7 @@ from amp_cli.broker.errors import RequestRefused
 from amp_cli.broker.http import Hold, Request, Response, parse_query, refuse
 from amp_cli.broker.routes import NO_SUCH_ROUTE, RoutedRequest, Work, match
 from amp_cli.broker.server import pages
-from amp_cli.broker.server.runners import Runner
+from amp_cli.broker.server.runners import BatchRunner
 from amp_cli.broker.server.waiters import Waiters
 from amp_cli.broker.services import Services
 from amp_cli.clock import Clock
@@ -46,7 +46,7 @@ class BrokerApp:
         self._db = db
         self._public_url = public_url
         self._broker = Services(db, Clock(), quota_bytes)
-        self._runner = Runner(db)
+        self._runner = BatchRunner(db)
         self._waiters = Waiters(most_connections // 2)
         self._holding = True
         self._failure: str | None = None

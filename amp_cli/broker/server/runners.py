@@ -45,7 +45,7 @@ _Turns = dict[str, tuple[list[object], float]]
 """By caller, the outcomes of its first jobs and the seconds of CPU time that they took."""
 
 
-class Runner:
+class BatchRunner:
     """Runs reads and writes in batches. Use it only from the event loop.
 
     The writes of a batch share one commit, and so one wait for the disk. On SQLite batches run on
