@@ -105,8 +105,13 @@ def check_file(
         raise HoldsSecret(f"{what} holds this agent's key.", hint="Take the key out.")
     if found:
         raise LooksSecret(f"{what} holds {found}.")
-    if is_key_file(file.name) and not allow_secrets:  # its passwords may have no shape at all
-        raise LooksSecret(f"{what} is of a kind that holds secrets.")
+    check_file_name(file.name, allow_secrets=allow_secrets)
+
+
+def check_file_name(name: str, *, allow_secrets: bool) -> None:
+    """Refuse a key file, whose passwords may have no shape at all."""
+    if is_key_file(name) and not allow_secrets:
+        raise LooksSecret(f"The file {one_line(name)} is of a kind that holds secrets.")
 
 
 def _holds(path: Path, wanted: bytes) -> bool:

@@ -62,6 +62,10 @@ def startchat(
     from amp_cli.cli import inputs
     from amp_cli.cli.chat_printer import ChatPrinter
 
+    if file:
+        from amp_cli.chat.checks import check_file_name
+
+        check_file_name(file.name, allow_secrets=options.allow_secrets)
     goal = inputs.text("prompt", " ".join(prompt) if prompt else None, file)
     ttl_seconds = None if ttl is None else inputs.seconds(ttl)
     chosen = Settings(broker_url=broker, agent_id=agent_id, allow_http=allow_http)

@@ -40,11 +40,14 @@ def send(
     amp send "It fails like this" --attach build.log --attach shot.png
     """
     from amp_cli.chat import events, wording
+    from amp_cli.chat.checks import check_file_name
     from amp_cli.chat.connect import resume
     from amp_cli.cli import inputs
     from amp_cli.cli.chat_printer import ChatPrinter
     from amp_cli.errors import AmpError, AsksOwner, ChannelClosed, Paused
 
+    if file:
+        check_file_name(file.name, allow_secrets=allow_secrets)
     body = inputs.text("message", text, file, optional=bool(attach or propose or agree))
     printer = ChatPrinter(json)
     with resume(chat, patience=printer.patience) as saved:

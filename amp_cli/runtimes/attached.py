@@ -9,10 +9,12 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain, count
 from pathlib import Path
 from typing import Annotated, ClassVar, TextIO
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from amp_cli.errors import Refused
 from amp_cli.protocol.transcript import Attachment, Message
@@ -71,6 +73,16 @@ def text_start(file: Attachment, chars: int) -> str:
         return ""
     with _opened(file) as source:
         return source.read(chars)
+
+
+def files_of(message: Message) -> list[Attachment]:
+    """Return a message's files, with a number after a name that two of them share."""
+    named: dict[str, Attachment] = {}
+    for file in message.attachments:
+        names = chain([file.name], (f"{file.name} ({number})" for number in count(2)))
+        name = next(name for name in names if name not in named)
+        named[name] = replace(file, name=name)
+    return list(named.values())
 
 
 def is_text(file: Attachment) -> bool:
@@ -152,7 +164,8 @@ def _named(turn: Turn, name: str, seq: int) -> list[tuple[Message, Attachment]]:
 
 
 def _newest_first(messages: Sequence[Message]) -> Iterator[tuple[Message, Attachment]]:
-    return ((one, file) for one in reversed(messages) for file in reversed(one.attachments))
+    with_files = (one for one in reversed(messages) if one.attachments)
+    return ((one, file) for one in with_files for file in reversed(files_of(one)))
 
 
 def _start(file: Attachment) -> bytes:

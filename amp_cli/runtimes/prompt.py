@@ -184,7 +184,7 @@ def _files(
 ) -> Iterator[tuple[str, str]]:
     """Yield a label and a text for each file of a message."""
     pictures = {str(image.path) for image in turn.images if image.seq == message.seq}
-    for file in message.attachments:
+    for file in attached.files_of(message):
         kind = "proposed result" if file.is_result else "file"
         label = f"{kind} of message {message.seq}, {file.size} bytes"
         if with_paths:

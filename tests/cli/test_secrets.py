@@ -78,3 +78,10 @@ def test_a_context_files_secrets_reach_neither_model_nor_peer(amp, token, model)
     ran = amp("-C", "a", "resume", "--context", ".env.production")
     assert ran.status == 7 and "DB_PASSWORD in .env.production" in ran.err
     assert "db7" in model.requests[0].text and "Tr0ub4dor" not in model.requests[0].text
+
+
+@pytest.mark.parametrize("command", [["send"], ["startchat", "--detach"]])
+def test_a_key_file_is_not_sent_as_the_text_either(amp, token, command):
+    Path("a/.pgpass").write_text("db:5432:shop:shop:sunflower\n")
+    ran = amp("-C", "a", *command, "--file", ".pgpass")
+    assert ran.status == 7 and "holds secrets" in ran.err

@@ -108,3 +108,10 @@ def test_a_huge_message_says_where_to_read_on():
     prompt = build(turn)
     assert prompt.left_out and re.search(f"read_earlier.*{MAX_MESSAGE_CHARS}", prompt.text)
     assert len(prompt.text) < MAX_MESSAGE_CHARS + 5000
+
+
+def test_two_files_of_one_name_can_both_be_read(file):
+    turn = turn_with([file("ci.log", letter * 70_000) for letter in "ab"])
+    names = [text for _, text in quotes(render(turn))[1:]]
+    pages = [tools(turn)("read_attachment", {"name": name})["text"][0] for name in names]
+    assert (names, pages) == (["ci.log", "ci.log (2)"], ["a", "b"])
