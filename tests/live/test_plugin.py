@@ -120,7 +120,7 @@ def test_an_idle_host_is_woken_once_for_each_message(live, host, plugin, bob):
 
     def join():
         name = f"{PREFIX[host]}join"
-        while host == "claude" and name not in live.model.requests[-1].tools:
+        while host == "claude" and name not in live.model.seen:
             yield shell(host, "sleep 1")  # it takes a prompt while its servers are starting
         yield from follow(Call(name, {"token": bob.token}))
 
