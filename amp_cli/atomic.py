@@ -5,12 +5,16 @@ from pathlib import Path
 from typing import BinaryIO
 
 
+def privately(name: str, flags: int) -> int:
+    """An `opener` for `open`, with which a new file is this user's alone."""
+    return os.open(name, flags, 0o600)
+
+
 def write_file(path: Path, data: bytes | BinaryIO, *, private: bool = False) -> None:
     """Put `data` at `path`, keeping its permissions. A link there is replaced, not followed."""
     partial = path.with_name(f".{path.name[:40]}.{os.urandom(4).hex()}")
-    mode = 0o600 if private else 0o666
     try:
-        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        with open(partial, "xb", opener=privately if private else None) as file:
             if not private and path.is_file():
                 partial.chmod(path.stat().st_mode)
             if isinstance(data, bytes):

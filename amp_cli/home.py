@@ -11,3 +11,9 @@ def data_folder() -> Path:
     from platformdirs import user_data_path
 
     return user_data_path("amp-chat", appauthor=False)
+
+
+def make_private(folder: Path) -> None:
+    """Make a folder of the data folder, and that too if need be, for this user alone."""
+    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.mkdir(mode=0o700, exist_ok=True)

@@ -12,10 +12,10 @@ import msgspec
 
 from amp_cli.atomic import write_file
 from amp_cli.client.errors import NotLoggedIn
-from amp_cli.client.http import Link
+from amp_cli.client.http import Link, allowing_http
 from amp_cli.database import storage_errors
 from amp_cli.errors import BadKey, BrokerError, StorageError
-from amp_cli.home import data_folder
+from amp_cli.home import data_folder, make_private
 
 FORMAT_VERSION = 1
 
@@ -32,11 +32,6 @@ class Login(msgspec.Struct, frozen=True, kw_only=True):
 
 class _Session(msgspec.Struct):
     token: str
-
-
-def allowing_http(settings: Mapping[str, str], url: str, allow: bool) -> Mapping[str, str]:
-    """Return settings that, if `allow`, permit plain HTTP to this broker."""
-    return {**settings, "AMP_ALLOW_HTTP": url} if allow else settings
 
 
 def log_in(link: Link, username: str, password: str, *, allow_http: bool = False) -> Login:
@@ -102,6 +97,5 @@ def _path(url: str) -> Path:
 def _save(login: Login) -> None:
     path = _path(login.broker_url)
     with storage_errors(path):
-        data_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        path.parent.mkdir(mode=0o700, exist_ok=True)
+        make_private(path.parent)
         write_file(path, msgspec.json.encode(login), private=True)

@@ -14,9 +14,8 @@ from pathlib import Path
 import msgspec
 
 from amp_cli import git, trust
-from amp_cli.account.logins import allowing_http
 from amp_cli.client.errors import HttpRefusal
-from amp_cli.client.http import Link
+from amp_cli.client.http import Link, allowing_http
 from amp_cli.database import storage_errors
 from amp_cli.errors import (
     AmpError,

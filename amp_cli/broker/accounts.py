@@ -13,6 +13,7 @@ from amp_cli.broker.records import KeyHolder, Owner, StoredAgent
 from amp_cli.broker.store import AccountStore
 from amp_cli.clock import Clock
 from amp_cli.protocol.wire import Code
+from amp_cli.secrets import new_key
 
 DOMAIN = "amp.local"
 OPERATOR_NAME = "human-operator"
@@ -143,7 +144,7 @@ class Accounts:
     def _give_key(
         self, agent_id: str, address: str, owner: str, api_key: str | None = None
     ) -> Credentials:
-        api_key = api_key or keys.new_api_key()
+        api_key = api_key or new_key()
         self.store.set_key_hash(agent_id, keys.digest(api_key))
         return Credentials(agent_id, address, api_key, owner)
 

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from amp_cli.atomic import privately
 from amp_cli.broker.accounts import Credentials
 from amp_cli.broker.errors import BadAccount
 from amp_cli.database import storage_errors
@@ -42,11 +43,7 @@ def write_workdir(folder: Path, url: str, agent: Credentials) -> None:
     name = agent.address.partition("@")[0]
     with storage_errors(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        with open(folder / KEY_FILE, "wb", opener=_private) as file:
+        with open(folder / KEY_FILE, "wb", opener=privately) as file:
             file.write(f"AMP_API_KEY={agent.api_key}\n".encode())
         text = agent_md(url, agent.agent_id, agent.address, name)
         (folder / AGENT_FILE).write_bytes(text.encode())
-
-
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)

@@ -4,7 +4,7 @@ import hashlib
 import secrets
 import string
 
-from amp_cli.secrets import KEY_PREFIX, TOKEN_LENGTH
+from amp_cli.secrets import TOKEN_LENGTH
 
 _TOKEN_ALPHABET = string.ascii_letters + string.digits
 _SCRYPT_COST = (2**14, 8, 5)  # n, r, p: 16 MiB a hash
@@ -13,11 +13,6 @@ _SCRYPT_COST = (2**14, 8, 5)  # n, r, p: 16 MiB a hash
 def new_join_token() -> str:
     """Return 22 random letters and digits."""
     return "".join(secrets.choice(_TOKEN_ALPHABET) for _ in range(TOKEN_LENGTH))
-
-
-def new_api_key() -> str:
-    """Return a key in the stock broker's shape."""
-    return f"{KEY_PREFIX}{secrets.token_hex(32)}"
 
 
 def new_session_token() -> str:

@@ -1,8 +1,8 @@
 """Which broker a seat is on, and which key goes there. A key never goes to another broker."""
 
 import hashlib
-import os
 import re
+from collections.abc import Mapping
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING
 
@@ -12,14 +12,14 @@ from msgspec.structs import replace
 from amp_cli.chat.store import Seat, Settings
 from amp_cli.client.api import BrokerClient
 from amp_cli.client.errors import HttpRefusal
-from amp_cli.client.http import Link
+from amp_cli.client.http import Link, allowing_http
 from amp_cli.client.retry import Patience
 from amp_cli.errors import BrokerError, ConfigError, UsageError
 from amp_cli.home import data_folder
 from amp_cli.protocol.transcript import Role
 from amp_cli.protocol.urls import A2A_PREFIX, THIS_MACHINE, is_direct
 from amp_cli.protocol.wire import Channel, GuestSeat, NewChannel, NewGuest
-from amp_cli.secrets import KEY_PREFIX
+from amp_cli.secrets import KEY_PREFIX, new_key
 from amp_cli.workdir.identity import Identity, Workdir
 
 if TYPE_CHECKING:
@@ -110,7 +110,7 @@ def calling_seat(
             client.disconnect()
     new = NewCall(
         secret=contact.secret,
-        api_key=KEY_PREFIX + os.urandom(32).hex(),
+        api_key=new_key(),
         initial_prompt=wanted.initial_prompt,
         max_turns=wanted.max_turns,
         ttl_seconds=wanted.ttl_seconds,
@@ -132,7 +132,7 @@ def calling_seat(
 def guest_seat(link: Link, token: str, seed: str) -> Seat:
     """Take the second seat with no account. Asking again finds the same seat."""
     digest = hashlib.sha256(f"{seed} {link.address} {token}".encode())
-    request = NewGuest(name="guest", api_key=f"amk_{digest.hexdigest()}")
+    request = NewGuest(name="guest", api_key=KEY_PREFIX + digest.hexdigest())
     try:
         guest = link.call("POST", f"/channels/{token}/guests", GuestSeat, body=request)
     except HttpRefusal as error:
@@ -239,9 +239,8 @@ def link_to(
 
 def _link_settings(
     workdir: Workdir, settings: Settings, url: str, key: str | None
-) -> dict[str, str]:
-    ours = {"AMP_ALLOW_HTTP": url} if settings.allow_http else {}
-    return {**workdir.link_settings(url, key), **ours}
+) -> Mapping[str, str]:
+    return allowing_http(workdir.link_settings(url, key), url, settings.allow_http)
 
 
 def _slug(name: str) -> str:

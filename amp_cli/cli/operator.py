@@ -72,9 +72,9 @@ def log_in_here(
     from amp_cli.account import logins
     from amp_cli.cli.setup import ask, ask_secret
     from amp_cli.cli.terminal import has_person
-    from amp_cli.client.http import Link
+    from amp_cli.client.http import Link, allowing_http
 
-    settings = logins.allowing_http(workdir.link_settings(url), url, allow_http)
+    settings = allowing_http(workdir.link_settings(url), url, allow_http)
     with closing(Link(url, settings=settings)) as link:
         if not (username or has_person()):
             raise UsageError("No username was given.", hint="Give it with --username.")

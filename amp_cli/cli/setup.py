@@ -44,9 +44,8 @@ def init(
     amp init --broker https://broker.example --name scout
     """
     from amp_cli.account import registration
-    from amp_cli.account.logins import allowing_http
     from amp_cli.cli.terminal import has_person
-    from amp_cli.client.http import Link
+    from amp_cli.client.http import Link, allowing_http
     from amp_cli.protocol.text import one_line
     from amp_cli.workdir.identity import read_workdir
 

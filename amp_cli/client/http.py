@@ -223,6 +223,7 @@ def distrusted(url: str, cause: str) -> Unreachable | None:
 def http_client(kind: type[C], url: str, settings: Mapping[str, str]) -> C:
     """Return a client for one server, on the user's terms for plain HTTP, proxies and CAs."""
     local, plain = is_loopback(url), url.startswith("http:")
+    ca_file = settings.get("SSL_CERT_FILE")
     if plain and not local and url not in _allowed(settings):
         raise ConfigError(
             f"{url} is plain HTTP, so anyone on the way could read the key.",
@@ -230,7 +231,8 @@ def http_client(kind: type[C], url: str, settings: Mapping[str, str]) -> C:
         )
     try:
         return kind(
-            verify=_trusted(plain, settings.get("SSL_CERT_FILE")),
+            # Over plain HTTP the context is unused, and loading roots would cost 25 ms.
+            verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain else trusting(ca_file),
             trust_env=not local,  # a proxy cannot reach our loopback, and must not see the key
             limits=httpx.Limits(keepalive_expiry=KEEPALIVE_SECONDS),
         )
@@ -241,14 +243,18 @@ def http_client(kind: type[C], url: str, settings: Mapping[str, str]) -> C:
         ) from error
 
 
+def allowing_http(settings: Mapping[str, str], url: str, allow: bool) -> Mapping[str, str]:
+    """Return settings that, if `allow`, permit plain HTTP to this broker."""
+    return {**settings, "AMP_ALLOW_HTTP": url} if allow else settings
+
+
 def _allowed(settings: Mapping[str, str]) -> list[str]:
     urls = settings.get("AMP_ALLOW_HTTP", "").replace(",", " ").split()
     return [parse_broker_url(url, "AMP_ALLOW_HTTP") for url in urls]
 
 
-def _trusted(plain: bool, ca_file: str | None) -> ssl.SSLContext:
-    if plain:
-        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # unused; loading roots would cost 25 ms
+def trusting(ca_file: str | None) -> ssl.SSLContext:
+    """Return TLS settings that trust this CA, or else the usual roots."""
     try:
         return ssl.create_default_context(cafile=ca_file) if ca_file else _usual_roots()
     except OSError as error:

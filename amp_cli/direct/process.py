@@ -25,7 +25,7 @@ from amp_cli.client.iroh_binding import RELAY_VARIABLE, relay_choice, require_ir
 from amp_cli.database import storage_errors
 from amp_cli.direct.chats import any_needs_host
 from amp_cli.errors import ConfigError, StorageError
-from amp_cli.home import data_folder
+from amp_cli.home import data_folder, make_private
 from amp_cli.lock import FileLock
 from amp_cli.secrets import exported_secrets
 
@@ -54,8 +54,7 @@ class HostFolder:
         self.log = self.path / "host.log"
         self._state = self.path / "host.json"
         with storage_errors(self.path):
-            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.path.mkdir(mode=0o700, exist_ok=True)
+            make_private(self.path)
 
     def lock(self, name: str) -> FileLock:
         """Return one of the folder's locks."""

@@ -14,6 +14,7 @@ from amp_cli.secrets.finding import (
 from amp_cli.secrets.keys import (
     CONTACT_PREFIX,
     CONTACT_SHAPE,
+    CONTACT_VARIABLE,
     KEY_PREFIX,
     KEY_SHAPE,
     TOKEN_LENGTH,
@@ -21,6 +22,7 @@ from amp_cli.secrets.keys import (
     hide_keys,
     hide_tokens,
     is_broker_key,
+    new_key,
 )
 from amp_cli.secrets.paths import Readable, is_key_file
 from amp_cli.secrets.values import UUID_SHAPE, is_placeholder, is_stock, names_secret
@@ -29,6 +31,7 @@ from amp_cli.secrets.variables import Exported, exported_secrets, file_secrets, 
 __all__ = [
     "CONTACT_PREFIX",
     "CONTACT_SHAPE",
+    "CONTACT_VARIABLE",
     "KEY_PREFIX",
     "KEY_SHAPE",
     "REMOVED",
@@ -48,6 +51,7 @@ __all__ = [
     "is_placeholder",
     "is_stock",
     "names_secret",
+    "new_key",
     "redact",
     "remove_secrets",
     "secret_values",

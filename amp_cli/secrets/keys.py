@@ -1,13 +1,20 @@
 """The two secrets of the protocol: a broker's key, and a channel's token."""
 
+import os
 import re
 
 KEY_PREFIX = "amk_"
 KEY_SHAPE = r"amk_[0-9A-Za-z]{32,}"
 CONTACT_PREFIX = "amc_"  # of the secret in a contact's link
 CONTACT_SHAPE = r"amc_[0-9a-f]{40}(?![0-9A-Za-z])"
+CONTACT_VARIABLE = "AMP_CONTACT_"  # and then a name; its value is that contact's link
 TOKEN_LENGTH = 22
 TOKEN_SHAPE = rf"(?<![0-9A-Za-z])([0-9A-Za-z]{{{TOKEN_LENGTH}}})(?![0-9A-Za-z])"
+
+
+def new_key() -> str:
+    """Return a key in the stock broker's shape."""
+    return KEY_PREFIX + os.urandom(32).hex()
 
 
 def is_broker_key(key: str | None) -> bool:

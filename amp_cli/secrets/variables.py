@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 from urllib.parse import unquote
 
-from amp_cli.secrets.keys import CONTACT_PREFIX, CONTACT_SHAPE, is_broker_key
+from amp_cli.secrets.keys import CONTACT_PREFIX, CONTACT_SHAPE, CONTACT_VARIABLE, is_broker_key
 from amp_cli.secrets.paths import is_private_name
 from amp_cli.secrets.shapes import shaped_secrets
 from amp_cli.secrets.values import (
@@ -22,7 +22,6 @@ from amp_cli.secrets.values import (
 
 MIN_SECRET_CHARS = 6
 
-_CONTACT_VARIABLE = "AMP_CONTACT_"
 
 # Inside a value: the login of a URL or a DSN, and the fields of a query or a connection string.
 _URL_LOGIN = r"://([^\s/:@]*):(?!\d+[/?])(\S{1,200})@(?!sha256:)[\w\[]"
@@ -49,14 +48,14 @@ def secret_values(variables: Mapping[str, str]) -> Iterator[tuple[str, str]]:
         yield from _inner_secrets(name, value)
         if CONTACT_PREFIX in value:
             yield from ((name, secret) for secret in re.findall(CONTACT_SHAPE, value))
-        elif name.startswith(_CONTACT_VARIABLE):  # an A2A agent's URL, and then its token
+        elif name.startswith(CONTACT_VARIABLE):  # an A2A agent's URL, and then its token
             yield from ((name, token) for token in value.split()[1:][-1:] if _protects(token))
 
 
 def exported_secrets(environment: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     """Do as `secret_values` for a shell's variables, which are full of random session ids."""
     for name, value in environment.items():
-        if is_broker_key(value) or CONTACT_PREFIX in value or name.startswith(_CONTACT_VARIABLE):
+        if is_broker_key(value) or CONTACT_PREFIX in value or name.startswith(CONTACT_VARIABLE):
             yield from secret_values({name: value})
         elif name not in ("PWD", "OLDPWD") and _could_be_secret(name, value):
             for label, secret in secret_values({name: value}):

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from amp_cli.errors import ConfigError, StorageError
-from amp_cli.home import data_folder
+from amp_cli.home import data_folder, make_private
 from amp_cli.protocol.text import one_line
 
 
@@ -131,8 +131,7 @@ def _save(path: Path, answers: dict[str, str]) -> None:
     from amp_cli.database import storage_errors
 
     with storage_errors(path):
-        data_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        path.parent.mkdir(mode=0o700, exist_ok=True)
+        make_private(path.parent)
         write_file(path, json.dumps(answers).encode(), private=True)
 
 

@@ -15,6 +15,7 @@ from typing import BinaryIO
 
 from msgspec.structs import replace
 
+from amp_cli.atomic import privately
 from amp_cli.database import storage_errors
 from amp_cli.errors import StorageError, TooLarge, UsageError
 from amp_cli.protocol.text import one_line
@@ -88,7 +89,7 @@ class Attachments:
         partial, digest, size = self.folder / f".{os.urandom(8).hex()}", hashlib.sha256(), 0
         with storage_errors(self.folder):
             try:
-                with open(partial, "xb", opener=lambda to, how: os.open(to, how, 0o600)) as copy:
+                with open(partial, "xb", opener=privately) as copy:
                     while block := source.read(_BLOCK_BYTES):
                         _check_size(name, size := size + len(block))  # a pipe has no size up front
                         digest.update(block)

@@ -14,10 +14,8 @@ from typing import Any
 from amp_cli import database
 from amp_cli.errors import UsageError
 from amp_cli.protocol.contacts import ContactLink, parse_link, parse_name
-from amp_cli.secrets import KEY_PREFIX
+from amp_cli.secrets import CONTACT_VARIABLE, new_key
 from amp_cli.workdir.folders import CONTACTS_FILE, STATE_FOLDER, state_folder
-
-VARIABLE_PREFIX = "AMP_CONTACT_"
 
 MIGRATIONS = [
     [
@@ -78,8 +76,7 @@ class ContactBook:
     def own_key(self, *, create: bool = False) -> str | None:
         """Return the key under which this workdir takes calls on the built-in broker."""
         if create:
-            key = KEY_PREFIX + os.urandom(32).hex()
-            self._run("INSERT OR IGNORE INTO own_key VALUES (1, ?)", key)
+            self._run("INSERT OR IGNORE INTO own_key VALUES (1, ?)", new_key())
         return next((str(key) for (key,) in self._run("SELECT value FROM own_key")), None)
 
     def count_reply(self, contact: str, now: float, *, since: float, most: int) -> bool:
@@ -113,9 +110,9 @@ def saved_links(workdir: Path) -> dict[str, ContactLink]:
 def contact_names(workdir: Path, settings: Mapping[str, str]) -> list[str]:
     """Return whom a workdir can call: by its book, and by AMP_CONTACT_ variables."""
     saved = saved_links(workdir)
-    variables = {one for one in settings if one.startswith(VARIABLE_PREFIX) and settings[one]}
+    variables = {one for one in settings if one.startswith(CONTACT_VARIABLE) and settings[one]}
     others = variables - set(map(_variable, saved))
-    return sorted([*saved, *(one.removeprefix(VARIABLE_PREFIX).lower() for one in others)])
+    return sorted([*saved, *(one.removeprefix(CONTACT_VARIABLE).lower() for one in others)])
 
 
 def find_link(
@@ -127,7 +124,7 @@ def find_link(
         if pasted.is_a2a and pasted.secret:  # a chat finds its token again by the contact's name
             raise UsageError(
                 "An A2A agent's token cannot be given beside its URL here.",
-                hint=f"Save both as a contact, or put both in {VARIABLE_PREFIX}NAME.",
+                hint=f"Save both as a contact, or put both in {CONTACT_VARIABLE}NAME.",
             )
         saved = saved_links(workdir).items() if pasted.is_a2a else ()
         same = [pair for pair in saved if pair[1].broker_url == pasted.broker_url]
@@ -157,4 +154,4 @@ def find_link(
 
 
 def _variable(name: str) -> str:
-    return VARIABLE_PREFIX + re.sub(r"[.-]", "_", name).upper()
+    return CONTACT_VARIABLE + re.sub(r"[.-]", "_", name).upper()

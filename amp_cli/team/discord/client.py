@@ -1,6 +1,5 @@
 """discord.py's client as the team needs it, and words for the ways in which a request fails."""
 
-import ssl
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
@@ -9,6 +8,7 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 import discord
 
+from amp_cli.client.http import trusting
 from amp_cli.errors import ConfigError
 from amp_cli.protocol.text import one_line
 from amp_cli.team.discord.placement import positions
@@ -40,18 +40,8 @@ class DiscordClient(discord.Client):
             max_messages=None,
             http_trace=hooks,
             proxy=_proxy(),
-            connector=aiohttp.TCPConnector(limit=0, ssl=_roots(ca_file)),
+            connector=aiohttp.TCPConnector(limit=0, ssl=trusting(ca_file) if ca_file else True),
         )
-
-
-def _roots(ca_file: str | None) -> ssl.SSLContext | bool:
-    try:
-        return ssl.create_default_context(cafile=ca_file) if ca_file else True
-    except OSError as error:
-        raise ConfigError(
-            f"SSL_CERT_FILE ({ca_file}) cannot be loaded: {error.strerror}.",
-            hint="Point it at the CA's certificate in PEM form.",
-        ) from error
 
 
 def _proxy() -> str | None:
