@@ -55,7 +55,6 @@ class Launch:
 class AgentCli:
     """One process. A subclass has the CLI's own `start`, `begin` and `say`."""
 
-    provider: ClassVar[tuple[str, ...]]  # the settings, by prefix, that reach this CLI
     max_conversations: ClassVar[int] = 20  # what they hold of an old one is never all freed
 
     def __init__(self, launch: Launch, host: Host) -> None:

@@ -24,7 +24,6 @@ _WHOLE = ("end_turn", "stop_sequence")
 class Claude(AgentCli):
     """A `claude` process."""
 
-    provider = ("ANTHROPIC_", "CLAUDE_CODE_OAUTH_TOKEN")
     max_conversations = 1
     _spent_usd = 0.0
 

@@ -40,7 +40,6 @@ _TOKENS = ("inputTokens", "cachedInputTokens", "outputTokens")
 class Codex(AgentCli):
     """A `codex app-server` process."""
 
-    provider = ("OPENAI_", "CODEX_API_KEY")
     _thread: str | None = None
 
     def start(self) -> None:

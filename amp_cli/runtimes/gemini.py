@@ -32,8 +32,6 @@ _SELECTED = re.compile(rb'^(?!\s*//).*"selectedType"\s*:\s*"([\w-]+)"', re.M)  #
 class Gemini(AcpCli):
     """A `gemini --acp` process."""
 
-    provider = ("GEMINI_API_KEY", "GOOGLE_")
-
     def start(self) -> None:
         # Otherwise it starts itself a second time, only to have a larger heap.
         self.env.setdefault("GEMINI_CLI_NO_RELAUNCH", "true")

@@ -31,8 +31,6 @@ _HTTP_SECONDS = 30
 class Opencode(AcpCli):
     """An `opencode acp` process."""
 
-    provider = ("ANTHROPIC_", "OPENAI_", "GEMINI_API_KEY", "GOOGLE_")
-
     def start(self) -> None:
         self.env[_CONFIG] = json.dumps(self._config())
         self._login = "amp", token_hex(16)

@@ -8,6 +8,7 @@ import atexit
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import chain
 from threading import Event, Lock, Timer
 
 from amp_cli.errors import AmpError
@@ -18,6 +19,7 @@ from amp_cli.runtimes.environment import environment
 from amp_cli.runtimes.model import Model
 from amp_cli.runtimes.prompt import Prompt
 from amp_cli.tools import Toolbox
+from amp_cli.trust.settings import PROVIDERS
 
 MAX_IDLE = 4  # one holds up to 550 MB
 MAX_IDLE_SECONDS = 600.0
@@ -185,7 +187,7 @@ class CliModel(Model):
         return reply
 
     def _launch(self, toolbox: Toolbox) -> Launch:
-        env = environment(self.host, self._kind.provider)
+        env = environment(self.host, tuple(chain(*PROVIDERS[self.spec.name])))
         return Launch(self.spec, self.host.workdir.absolute(), env, toolbox.tools)
 
     def _usable(self, worker: _Worker | None, launch: Launch, prompt: Prompt) -> _Worker | None:
