@@ -51,6 +51,11 @@ class AmpError(Exception):
     def __str__(self) -> str:
         return self.message
 
+    @property
+    def terminal_hint(self) -> str:
+        """The next step, for someone who types commands."""
+        return self.cli_hint or self.hint
+
     def tell_fate(self, fate: Fate) -> None:
         """Say what became of the message, unless that has been said."""
         if self.fate is None:
@@ -59,7 +64,7 @@ class AmpError(Exception):
 
     def add_hint(self, hint: str, cli_hint: str = "") -> None:
         """Add a sentence to the next step."""
-        self.cli_hint = f"{self.cli_hint or self.hint} {cli_hint or hint}".strip()
+        self.cli_hint = f"{self.terminal_hint} {cli_hint or hint}".strip()
         self.hint = f"{self.hint} {hint}".strip()
 
 

@@ -57,7 +57,7 @@ def examine(path: Path) -> Iterator[Finding]:
 
 
 def _failure(check: str, error: AmpError) -> Finding:
-    return Finding(check, "fail", error.message, error.cli_hint or error.hint, error.exit_status)
+    return Finding(check, "fail", error.message, error.terminal_hint, error.exit_status)
 
 
 def _account(workdir: Workdir) -> Iterator[Finding]:
@@ -143,7 +143,7 @@ def _runtime(workdir: Workdir) -> Finding:
         if workdir.settings.get("AMP_RUNTIME") or isinstance(error, Untrusted):
             return _failure("runtime", error)
         # Only a warning, since `amp send` needs none.
-        return Finding("runtime", "warn", error.message, error.cli_hint or error.hint)
+        return Finding("runtime", "warn", error.message, error.terminal_hint)
     program = which(spec.name) if spec.name in runtimes.AGENT_CLIS else None
     settings = workdir.settings.for_runtime(spec.name, spec.tools)
     url = settings.get("ANTHROPIC_BASE_URL" if spec.name == "claude" else "OPENAI_BASE_URL")

@@ -5,7 +5,7 @@ from threading import RLock
 
 from amp_cli.chat import events, wording
 from amp_cli.chat.conversation import Conversation
-from amp_cli.cli.chat_printer import dated
+from amp_cli.cli.chat_printer import show_message
 from amp_cli.cli.terminal import Terminal
 from amp_cli.errors import AmpError, BrokerError
 from amp_cli.listen import contacts
@@ -56,17 +56,9 @@ class CallPrinter(CallLog):
     def message(self, chat: Conversation, message: Message) -> None:
         self._event(events.message(message), chat)
         if not self._as_json:
-            masked = chat.channel.masked
             detail = f"{'you, ' if message.mine else ''}chat {chat.id}, turn {message.seq}"
             with self._lock:
-                self._terminal.message(
-                    message.author,
-                    masked(message.body),
-                    mine=message.mine,
-                    detail=dated(detail, message),
-                )
-                for file in message.attachments:
-                    self._terminal.result(masked(wording.file_line(file)))
+                show_message(self._terminal, chat.channel, message, detail)
 
     def question(self, chat: Conversation) -> None:
         self._event(events.question(chat), chat)
@@ -80,7 +72,7 @@ class CallPrinter(CallLog):
         self.say(f"{_who(chat)}: {wording.ending(chat.channel, chat.id)}")
 
     def failed(self, contact: str, chat: Conversation | None, error: AmpError) -> None:
-        hint = error.cli_hint or error.hint
+        hint = error.terminal_hint
         about = {"chat": chat and chat.id, "contact": contact}
         self._event({"event": "failed", **about, "code": error.code, "message": error.message})
         self.note(f"{_who(chat) if chat else contact}: {error.message} {hint}")

@@ -13,14 +13,18 @@ from amp_cli.errors import Exit
 from amp_cli.protocol.text import one_line
 from amp_cli.protocol.transcript import Message, Move
 from amp_cli.protocol.urls import A2A_PREFIX, is_direct
+from amp_cli.protocol.wire import Channel
 
 BAR_FROM_BYTES = 1_000_000
 
 
-def dated(detail: str, message: Message) -> str:
-    """Add the time to a message's heading on a terminal. A program finds it in the JSON."""
-    is_shown = output.is_terminal(sys.stdout)
-    return f"{detail}, {wording.date(message.time)}" if message.time and is_shown else detail
+def show_message(terminal: Terminal, channel: Channel, message: Message, detail: str) -> None:
+    """Show a message and its files, without the token. A pipe's reader finds its time in JSON."""
+    if message.time and output.is_terminal(sys.stdout):
+        detail += f", {wording.date(message.time)}"
+    terminal.message(message.author, channel.masked(message.body), mine=message.mine, detail=detail)
+    for file in message.attachments:
+        terminal.result(channel.masked(wording.file_line(file)))
 
 
 class ChatPrinter:
@@ -68,9 +72,9 @@ class ChatPrinter:
     def goal(self, chat: Conversation) -> None:
         """Show the prompt."""
         if not self.as_json:
-            channel = chat.channel
-            mine = chat.seat.role == "creator"
-            self._show(chat, channel.creator_agent, channel.initial_prompt, mine, "goal")
+            channel, mine = chat.channel, chat.seat.role == "creator"
+            goal = Message(0, channel.creator_agent, mine, channel.initial_prompt)
+            show_message(self.terminal, channel, goal, "goal")
 
     def message(self, chat: Conversation, line: Message) -> None:
         """Show one message."""
@@ -78,9 +82,7 @@ class ChatPrinter:
         if not self.as_json:
             who = "you, " if line.mine else "guest, " if chat.peer and chat.peer.guest else ""
             detail = f"{who}turn {line.seq}/{chat.channel.max_turns}"
-            self._show(chat, line.author, line.body, line.mine, dated(detail, line))
-            for file in line.attachments:
-                self.terminal.result(chat.channel.masked(wording.file_line(file)))
+            show_message(self.terminal, chat.channel, line, detail)
 
     def question(self, chat: Conversation) -> None:
         """Show a person what our agent asks."""
@@ -166,6 +168,3 @@ class ChatPrinter:
             output.note("No identity in this folder: using the built-in broker, on this machine.")
         elif kind == "guest":
             output.note(f"Joined {chat.seat.broker_url} as a guest, for this chat only.")
-
-    def _show(self, chat: Conversation, author: str, body: str, mine: bool, detail: str) -> None:
-        self.terminal.message(author, chat.channel.masked(body), mine=mine, detail=detail)

@@ -1,7 +1,6 @@
 """Fitting text to a terminal's width. Lines break between words, and never inside a command."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 
 MIN_LAST_COLUMN = 20
@@ -14,8 +13,9 @@ def cells(text: str) -> int:
     """Return how many columns the text takes."""
     if text.isascii():
         return len(text)
-    seen = (c for c in text if unicodedata.category(c) not in ("Mn", "Me", "Cf"))
-    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in seen)
+    from rich.cells import cell_len
+
+    return cell_len(text)
 
 
 def wrap(text: str, width: int, indent: str = "") -> str:

@@ -96,7 +96,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 def fail(error: AmpError) -> int:
     """Report an error and return its exit status."""
     try:
-        hint = error.cli_hint or error.hint
+        hint = error.terminal_hint
         note(f"amp: {error.message}" + (f"\n{hint}" if hint else ""))
         if _as_json:
             event = {"event": "error", "code": error.code, "message": error.message, "hint": hint}

@@ -52,7 +52,7 @@ def settle(terminal: Terminal, chat: Conversation, take_note: Callable[[str], No
                 case words if " " in words or not words.isascii():  # begun before the pause
                     take_note(answer)
         except AmpError as error:
-            terminal.note(f"{error.message} {error.cli_hint or error.hint}")
+            terminal.note(f"{error.message} {error.terminal_hint}")
         chat.refresh()
     if chat.channel.status == "open":
         terminal.note(f"The chat goes on, up to turn {chat.channel.max_turns}.")

@@ -91,7 +91,7 @@ class TeamConsole:
                 self._team.say(self._channel, line, attachments=self._files)
                 self._files = []
         except AmpError as error:
-            self._terminal.note(f"\n{error.message}\n{error.cli_hint or error.hint}")
+            self._terminal.note(f"\n{error.message}\n{error.terminal_hint}")
 
     def _command(self, command: str, rest: str) -> None:
         call, terminal = self._team.call, self._terminal

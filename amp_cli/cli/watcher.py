@@ -9,7 +9,7 @@ from msgspec import to_builtins
 from amp_cli.account.operator import Operator, short_id
 from amp_cli.chat import events, wording
 from amp_cli.cli import output
-from amp_cli.cli.chat_printer import dated
+from amp_cli.cli.chat_printer import show_message
 from amp_cli.cli.saved_chats import LATEST_CLOSED
 from amp_cli.cli.terminal import Terminal, has_person
 from amp_cli.errors import AmpError, Exit
@@ -105,14 +105,12 @@ class Watcher:
 
     def _message(self, message: Message) -> None:
         channel = self._channel
-        body = channel.masked(message.body)
         if self._as_json:
-            self._terminal.emit(events.message(message) | {"body": body})
+            self._terminal.emit(events.message(message) | {"body": channel.masked(message.body)})
         else:
-            detail = dated(f"turn {message.seq}/{channel.max_turns}", message)
-            self._terminal.message(message.author, body, mine=message.mine, detail=detail)
-            for file in message.attachments:
-                self._terminal.result(channel.masked(wording.file_line(file)))
+            show_message(
+                self._terminal, channel, message, f"turn {message.seq}/{channel.max_turns}"
+            )
 
     def _change(self) -> None:
         channel, now = self._channel, self._patience.clock.now()
@@ -141,7 +139,7 @@ class Watcher:
                 case _:
                     self._terminal.note(f"Type {_COMMANDS}.")
         except AmpError as error:
-            self._terminal.note(f"{error.message} {error.cli_hint or error.hint}")
+            self._terminal.note(f"{error.message} {error.terminal_hint}")
 
 
 def _progress(channel: Channel, now: datetime) -> str:
