@@ -1,6 +1,5 @@
 """`amp broker`: host the bundled broker and manage its accounts."""
 
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -22,17 +21,6 @@ DEFAULT_PORT = 9880
 
 _BYTES = {"mb": 10**6, "gb": 10**9, "tb": 10**12, "mib": 2**20, "gib": 2**30, "tib": 2**40}
 _BYTES |= {"m": 10**6, "g": 10**9, "t": 10**12}
-_SECONDS = {
-    spelling: seconds
-    for unit, seconds in (
-        ("second", 1),
-        ("minute", 60),
-        ("hour", 3600),
-        ("day", 86_400),
-        ("week", 604_800),
-    )
-    for spelling in (unit[0], unit[:3], unit, f"{unit}s")
-}
 
 broker = typer.Typer(
     rich_markup_mode=None,
@@ -90,6 +78,7 @@ def serve(
     amp broker serve --public-url https://broker.example    # behind a reverse proxy
     """
     from amp_cli.broker.server import process
+    from amp_cli.cli import inputs
 
     public_url = public_url and _root_url(public_url, "--public-url")
     where = process.Listening(
@@ -98,7 +87,7 @@ def serve(
         public_url=public_url,
         tls_cert=tls_cert,
         tls_key=tls_key,
-        quota_bytes=int(_amount(quota, _BYTES, "--quota", "500MB or 10GB")),
+        quota_bytes=int(inputs.amount(quota, _BYTES, "--quota", "500MB or 10GB")),
     )
 
     def ready(url: str) -> None:
@@ -238,7 +227,9 @@ def prune(
     \b
     amp broker prune --older-than 30d
     """
-    seconds = _amount(older_than, _SECONDS, "--older-than", "90m, 12h, 30d or 8w")
+    from amp_cli.cli import inputs
+
+    seconds = inputs.amount(older_than, inputs.SECONDS, "--older-than", "90m, 12h, 30d or 8w")
     with _services(db) as services:
         sizes = list(services.storage.prune(services.channels.now() - seconds, paused_too=paused))
         services.files.sweep()
@@ -247,13 +238,6 @@ def prune(
     else:
         chats = f"{len(sizes):,} chat{'' if len(sizes) == 1 else 's'}"
         output.out(f"Erased {chats}, which frees {sum(sizes) / 1e6:,.1f} MB of quota.")
-
-
-def _amount(text: str, units: dict[str, int], flag: str, examples: str) -> float:
-    found = re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?([a-z]*)", text.strip().lower())
-    if found and (found[2] in units or found[0] == "0"):
-        return float(found[1]) * units.get(found[2], 0)
-    raise UsageError(f"{flag} needs a number and a unit.", hint=f"Write it like {examples}.")
 
 
 def _root_url(text: str, flag: str) -> str:

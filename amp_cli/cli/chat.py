@@ -67,7 +67,7 @@ def startchat(
 
         check_file_name(file.name, allow_secrets=options.allow_secrets)
     goal = inputs.text("prompt", " ".join(prompt) if prompt else None, file)
-    ttl_seconds = None if ttl is None else inputs.seconds(ttl)
+    ttl_seconds = None if ttl is None else inputs.ttl_seconds(ttl)
     chosen = Settings(broker_url=broker, agent_id=agent_id, allow_http=allow_http)
     printer = ChatPrinter(json)
     with start(

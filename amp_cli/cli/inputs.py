@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from threading import Thread
 
@@ -12,7 +13,17 @@ from amp_cli.trust import check_link
 from amp_cli.workdir.textfile import MAX_FILE_BYTES, NotText, read_text
 
 PIPE_SECONDS = 1.0
-_UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+SECONDS = {
+    spelling: seconds
+    for unit, seconds in (
+        ("second", 1),
+        ("minute", 60),
+        ("hour", 3600),
+        ("day", 86_400),
+        ("week", 604_800),
+    )
+    for spelling in (unit[0], unit[:3], unit, f"{unit}s")
+}
 
 
 def text(
@@ -55,10 +66,16 @@ def _first_bytes() -> bytes:
     return b"".join(got)
 
 
-def seconds(duration: str) -> int:
-    """Read `90`, `90s`, `45m`, `2h` or `1d`."""
-    found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(|s|m|min|h|d)", duration.strip().lower())
-    total = round(float(found[1]) * _UNIT_SECONDS[found[2]]) if found else 0
-    if total < 1:
-        raise UsageError(f"{duration!r} is not a length of time.", hint="Write 90s, 45m or 2h.")
-    return total
+def amount(text: str, units: Mapping[str, int], flag: str, examples: str) -> float:
+    """Read a number and one of these units, such as `45m` or `1.5 GB`."""
+    found = re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?([a-z]*)", text.strip().lower())
+    if found and (found[2] in units or found[0] == "0"):
+        return float(found[1]) * units.get(found[2], 0)
+    raise UsageError(f"{flag} needs a number and a unit.", hint=f"Write it like {examples}.")
+
+
+def ttl_seconds(text: str) -> int:
+    """Read a chat's time limit, where a bare number is seconds."""
+    if seconds := round(amount(text, SECONDS | {"": 1}, "--ttl", "90s, 45m or 2h")):
+        return seconds
+    raise UsageError("--ttl is under a second.", hint="Write it like 90s, 45m or 2h.")
