@@ -6,8 +6,10 @@ from typing import Any
 
 from amp_cli.errors import UsageError
 from amp_cli.protocol.text import one_line
+from amp_cli.protocol.usage import Usage
 from amp_cli.team.core import Team
 from amp_cli.team.model import ToolCaller
+from amp_cli.team.store import USAGE_FIELDS
 
 COMMANDS = {
     "status": ("", "show who is working, what is queued or failed, and the cost"),
@@ -85,11 +87,7 @@ def work(entry: Mapping[str, Any]) -> str:
 
 def used(usage: Mapping[str, Any]) -> str:
     """Say what was used, as far as the runtimes told."""
-    labels = {"input_tokens": "tokens in", "cached_tokens": "cached", "output_tokens": "out"}
-    parts = [f"{usage[key]:,} {label}" for key, label in labels.items() if usage[key] is not None]
-    if usage["cost_usd"] is not None:
-        parts.append(f"${usage['cost_usd']:,.{2 if usage['cost_usd'] >= 1 else 4}f}")
-    return ", ".join(parts)
+    return str(Usage(*(usage[key] for key in USAGE_FIELDS)))
 
 
 def status(result: Mapping[str, Any]) -> str:
