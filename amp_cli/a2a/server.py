@@ -74,7 +74,8 @@ def serving(
     try:
         socket = process.bind(where)
     except ConfigError as error:
-        error.hint = error.cli_hint = "Give --a2a a free port, on one of this machine's addresses."
+        error.hint = "Use a free port, on one of this machine's addresses."
+        error.cli_hint = "Give --a2a a free port, on one of this machine's addresses."
         raise
     with closing(socket):
         thread = Thread(target=main, name="amp-a2a", daemon=True)

@@ -64,7 +64,6 @@ class Listener:
         max_replies: int = DEFAULT_MAX_REPLIES,
         log: CallLog | None = None,
         allow_secrets: bool = False,
-        needs_broker: bool = True,
         transport: httpx.BaseTransport | None = None,
         patience: Patience | None = None,
     ) -> None:
@@ -77,7 +76,7 @@ class Listener:
         self._patience = patience or Patience()
         self._direct = direct
         self._a2a = a2a
-        self._needs_broker = needs_broker and not (direct or a2a)
+        self._needs_broker = not (direct or a2a)
         self._max_chats = max_chats
         self._terms = ListenTerms(
             workdir=self.workdir.path,

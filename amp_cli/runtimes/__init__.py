@@ -67,7 +67,11 @@ def choose(
 ) -> RuntimeSpec:
     """Settle which runtime to use, and refuse now whatever would fail at the first turn."""
     if name is not None and command is not None:
-        raise UsageError("--runtime and --exec both say who replies.", hint="Give only one.")
+        raise UsageError(
+            "A runtime and a command both say who replies.",
+            hint="Give only one.",
+            cli_hint="Give only one of --runtime and --exec.",
+        )
     if tools not in get_args(ToolMode):
         raise UsageError(f"There is no tool mode {tools!r}.", hint="Use none, read or full.")
     if not 0 < timeout_seconds < math.inf:
@@ -135,7 +139,7 @@ def _check(spec: RuntimeSpec, settings: Mapping[str, str], workdir: Path) -> Non
         command_line(spec.command or "", workdir)
         if spec.tools == "read":
             raise UsageError(
-                "amp cannot confine an --exec program to reading: it runs with your rights.",
+                "amp cannot confine your own program to reading: it runs with your rights.",
                 hint="Leave out the tool mode.",
                 cli_hint="Leave out --tools.",
             )

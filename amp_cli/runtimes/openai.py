@@ -28,7 +28,7 @@ def check(spec: RuntimeSpec, settings: Mapping[str, str]) -> None:
         )
     if spec.tools == "full":
         raise UsageError(
-            "The openai runtime has no tools of its own for --tools full to allow.",
+            "The openai runtime has no tools of its own for the mode full to allow.",
             hint="Use the tool mode read, or an agent CLI such as claude.",
             cli_hint="Use --tools read, or an agent CLI such as --runtime claude.",
         )

@@ -19,7 +19,7 @@ def split(command: str, *, windows: bool = os.name == "nt") -> list[str]:
         return list(lexer)
     except ValueError as error:
         raise ConfigError(
-            f"Cannot split the --exec command: {str(error).lower()}.", hint="Check its quotes."
+            f"Cannot split the command: {str(error).lower()}.", hint="Check its quotes."
         ) from error
 
 
@@ -27,7 +27,7 @@ def command_line(command: str, workdir: Path) -> list[str]:
     """Return the arguments of an --exec command, starting with its program's full path."""
     words = split(command)
     if not words:
-        raise ConfigError("--exec is empty.", hint='Give a command, such as "python agent.py".')
+        raise ConfigError("The command is empty.", hint='Give one, such as "python agent.py".')
     return [find_program(words[0], workdir), *words[1:]]
 
 

@@ -178,7 +178,7 @@ class Workdir(Struct, frozen=True, kw_only=True):
                 f"There is no key for {url}: the one here goes with {other.broker_url}, "
                 f"says {other.name}.",
                 hint=f"Put a key for {url} in {ENV_FILE} as AMP_API_KEY, with that URL in AGENT.md."
-                " A second broker needs a folder of its own: see `amp init`.",
+                " A second broker needs a folder of its own.",
             )
         page = next((one.name for one in self.files if one.name.lower().endswith(".md")), None)
         fixes = {
@@ -188,10 +188,11 @@ class Workdir(Struct, frozen=True, kw_only=True):
         }
         missing = {what: fix for what, (value, fix) in fixes.items() if not value}
         found = " and ".join(dict.fromkeys(one.name for one in everywhere if one.declared))
+        hint = f"Put {', and '.join(missing.values())}."
         return ConfigError(
             f"The identity in {found or 'the command line'} has no {' and no '.join(missing)}.",
-            hint=f"Put {', and '.join(missing.values())}."
-            + ("" if agent_id else " `amp init` registers a new agent."),
+            hint=hint,
+            cli_hint="" if agent_id else f"{hint} `amp init` registers a new agent.",
         )
 
 
