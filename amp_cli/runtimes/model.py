@@ -17,6 +17,10 @@ from amp_cli.tools import Toolbox
 
 _ABOUT_IMAGES = re.compile(r"image|vision|multimodal|\b(400|413|415|422)\b", re.IGNORECASE)
 _NO_IMAGES = "Some images could not be shown to you. Say so if they matter."
+_NO_COPYING = (
+    "Your reply was not sent: it copied from this prompt, which is private. Write only your own "
+    "message, without the lines that open and close a quote."
+)
 
 
 class Model(Runtime):
@@ -32,6 +36,22 @@ class Model(Runtime):
         raise NotImplementedError
 
     def reply(self, turn: Turn) -> Reply:
+        # A weak model may carry on the prompt instead of answering it, private notes and all.
+        # Only the prompt holds its mark, so a reply with the mark in it is such a copy.
+        reply, mark = self._answer(turn)
+        if mark in reply.body and not self.acted:
+            spent = reply.usage
+            reply, mark = self._answer(replace(turn, notes=[*turn.notes, _NO_COPYING]))
+            reply = replace(reply, usage=spent + reply.usage)
+        if mark in reply.body:
+            raise RuntimeFailed(
+                "The model copied its prompt, which is private, into its reply.",
+                hint="Nothing was sent. A more capable model does not do this.",
+            )
+        return reply
+
+    def _answer(self, turn: Turn) -> tuple[Reply, str]:
+        """Return the model's answer, and the mark of the prompt that it was given."""
         self.acted = False
         prompt, toolbox = self.brief(turn)
         try:
@@ -41,9 +61,10 @@ class Model(Runtime):
             if self.acted or not prompt.images or not _ABOUT_IMAGES.search(error.message):
                 raise
             self._unseen.update(prompt.images)
-            return self.reply(turn)
+            return self._answer(turn)
         answer.check_read_whole(prompt, reply.usage.input_tokens)
-        return replace(reply, body=answer.without_reasoning(answer.well_formed(reply.body)))
+        body = answer.without_reasoning(answer.well_formed(reply.body))
+        return replace(reply, body=body), prompt.mark
 
     def brief(self, turn: Turn) -> tuple[Prompt, Toolbox]:
         """Return what the model is told, and what it may call."""

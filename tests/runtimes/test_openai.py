@@ -266,3 +266,20 @@ def test_what_no_longer_fits_can_be_looked_up(ask, endpoint):
     match = {"message": 1, "whose": "PEER", "excerpt": text}
     assert json.loads(found["content"])["matches"] == [match]
     assert json.loads(read["content"]) == {"whose": "PEER", "text": text, "next_offset": None}
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+def test_a_reply_that_copies_the_prompt_is_never_given_out(ask, endpoint, copies):
+    def model(request):
+        prompt = "".join(one["content"] for one in json.loads(request.content)["messages"])
+        quote = re.search(r"(?s)<<<\w+ OWNER .*?>>>", prompt)[0]
+        return says(f"{quote}\n\nMonday" if endpoint.call_count < copies else "Monday")
+
+    endpoint.side_effect = model
+    if copies == 1:
+        assert ask().body == "Monday"
+    else:
+        with pytest.raises(RuntimeFailed, match="copied its prompt"):
+            ask()
+    assert endpoint.call_count == 2
+    assert b"it copied from this prompt" in endpoint.calls.last.request.content
