@@ -50,16 +50,27 @@ class _ChatMarkdown(Markdown):
         super().__init__("", hyperlinks=False)
         self.parsed = _parser().parse(body)  # were rich to ignore this, `_lines` shows the source
         for token in self.parsed:
-            for child in token.children or ():
-                if child.type == "softbreak":
-                    child.type = "hardbreak"  # people in a chat mean their line breaks
+            if token.children:
+                token.children = [kept for child in token.children for kept in _as_typed(child)]
+
+
+def _as_typed(token: Token) -> list[Token]:
+    """Keep a span's marks beside its style: they may be a glob's, a product's or `__init__`'s."""
+    if token.type == "softbreak":
+        token.type = "hardbreak"  # people in a chat mean their line breaks
+    elif token.type == "code_inline":
+        token.content = token.markup + token.content + token.markup
+    elif token.nesting:
+        mark = Token("text", "", 0, content=token.markup)
+        return [token, mark] if token.nesting > 0 else [mark, token]
+    return [token]
 
 
 @cache
 def _parser() -> MarkdownIt:
     # Each of these would hide text from the reader, or (entities) smuggle in a control code.
     hiding = ["html_block", "html_inline", "entity", "reference", "image", "link", "autolink"]
-    return MarkdownIt("commonmark").enable(["table", "strikethrough"]).disable(hiding)
+    return MarkdownIt("commonmark").enable(["table", "strikethrough"]).disable([*hiding, "escape"])
 
 
 def _lines(console: Console, body: str) -> list[list[Segment]]:
@@ -69,8 +80,9 @@ def _lines(console: Console, body: str) -> list[list[Segment]]:
     if most_cells <= MAX_TABLE_CELLS and not is_awkward(body):
         lines = console.render_lines(_ChatMarkdown(body), options, pad=False)
         shown = Counter("".join(segment.text for line in lines for segment in line))
-        # Tables crop their cells, and deep nesting is dropped. Then the source is shown instead.
-        if Counter(filter(str.isalpha, body)) <= shown:
+        # Tables crop their cells, deep nesting is dropped, lists are renumbered, and a diff's `+`
+        # becomes a bullet like its `-`. Then the source is shown instead.
+        if Counter(one for one in body if one.isalnum() or one == "+") <= shown:
             return lines
     return console.render_lines(Text(body), options, pad=False)
 

@@ -9,7 +9,7 @@ def shown(body):
 
 def test_markdown_is_rendered_behind_a_bar():
     lines = shown("**bold**\nnext\n\n- item").splitlines()[2:]
-    assert [line.rstrip() for line in lines] == ["│ bold", "│ next", "│", "│  • item"]
+    assert [line.rstrip() for line in lines] == ["│ **bold**", "│ next", "│", "│  • item"]
 
 
 def test_a_heading_stands_by_the_bar():
@@ -38,3 +38,19 @@ def test_nothing_in_a_message_is_hidden_from_the_reader(body):
     text = "".join(line[2:].strip() for line in shown(body).splitlines()[2:])
     assert "hidden" in text
     assert "\u202e" not in text
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "ignore **/node_modules/** and **/dist/**",
+        "edit __init__.py",
+        "2*3*4 and ~~5~~",
+        r"C:\_build\*.log matches a\.b",
+        "echo `date`",
+        "3. pay\n7. ship",
+        "- old\n+ new",
+    ],
+)
+def test_the_reader_sees_the_characters_that_the_agent_read(body):
+    assert "\n".join(line[2:].strip() for line in shown(body).splitlines()[2:]) == body
