@@ -17,6 +17,7 @@ MAX_CONTACTS_PER_AGENT = 1000
 MAX_CALLS_PER_CONTACT = 50  # that are not closed
 CALLS_PER_CONTACT_PER_DAY = 2000
 CALL_BYTES_PER_DAY = 10**9  # for each contact
+DIRECT_UNREAD_SECONDS = 7 * 24 * 3600  # for a guest to come back for the end of a closed chat
 MAX_LISTED = 2000
 MAX_SCANNED_CHARACTERS = 64_000_000  # by one search, or one look for a result, in the console
 QUOTA_BYTES_PER_OWNER = 10 * 10**9

@@ -161,5 +161,10 @@ MIGRATIONS: Migrations = [
             PRIMARY KEY (token, seq)
         )""",
         "CREATE TABLE a2a_exchanges (token TEXT PRIMARY KEY, exchange BYTEA NOT NULL)",
+        """CREATE TABLE forgotten_seats (
+            channel_id TEXT NOT NULL,
+            agent_id TEXT NOT NULL,
+            PRIMARY KEY (channel_id, agent_id)
+        )""",
     ],
 ]

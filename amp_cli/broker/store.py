@@ -227,6 +227,7 @@ class ChannelStore:
         self._run("DELETE FROM messages WHERE opened = ? AND channel_id = ?", *_key(channel))
         self._run("UPDATE files SET channel_id = NULL WHERE channel_id = ?", channel.id)
         self._run("DELETE FROM notices WHERE channel_id = ?", channel.id)
+        self._run("DELETE FROM forgotten_seats WHERE channel_id = ?", channel.id)
         self._run("DELETE FROM seats WHERE channel_id = ?", channel.id)
         self._run("DELETE FROM channels WHERE id = ?", channel.id)
         for table in ("calls", "direct_chats", "a2a_messages", "a2a_exchanges"):

@@ -13,9 +13,11 @@ from amp_cli.chat.lookup import find_chat
 from amp_cli.chat.status import status
 from amp_cli.chat.store import ChatStore, SavedChat, Seat
 from amp_cli.clock import Clock
+from amp_cli.database import storage_errors
 from amp_cli.errors import AmpError, BadToken, Refused, UsageError
 from amp_cli.protocol import envelope
 from amp_cli.protocol.transcript import Message
+from amp_cli.protocol.urls import THIS_MACHINE
 from amp_cli.protocol.wire import Feature, Polled
 
 if TYPE_CHECKING:
@@ -65,7 +67,8 @@ def chats(
 def forget(chat: str, *, workdir: str | PathLike[str] = ".", force: bool = False) -> str:
     """Erase this workdir's copy of a chat, with its notes and files, and return its id.
 
-    One that is not closed needs `force`. Its broker and its peer keep their copies.
+    One that is not closed needs `force`. The peer and a hosted broker keep their copies. The
+    built-in broker's goes once the other seat has no need of it.
     """
     from amp_cli.chat.conversation import Conversation
 
@@ -82,6 +85,12 @@ def forget(chat: str, *, workdir: str | PathLike[str] = ".", force: bool = False
                     cli_hint=f"Run `amp close --chat {saved.id}` first, or add --force.",
                 )
         Conversation.erase(saved, store, root)
+    if saved.seat.kind == "builtin" or saved.seat.broker_url == THIS_MACHINE:
+        from amp_cli.broker import forgetting
+        from amp_cli.chat.seats import builtin_broker
+
+        with closing(builtin_broker()) as broker, storage_errors(broker.path):
+            forgetting.forget(broker.services, saved.channel.join_token, saved.seat.agent_id)
     return saved.id
 
 

@@ -149,7 +149,8 @@ def forget(
 ) -> None:
     """Erase this workdir's copy of a chat, with its notes and files.
 
-    The broker and the peer keep theirs, and a --result file stays.
+    The peer and a hosted broker keep theirs, and a --result file stays. The built-in broker's
+    copy goes too, once the other seat has no need of it.
 
     \b
     amp forget 1a2b3c4d
@@ -157,7 +158,7 @@ def forget(
     from amp_cli.chat import saved
 
     erased = saved.forget(chat, force=force)
-    said = f"Chat {erased} is erased from this folder. Its broker and the peer keep their copies."
+    said = f"Chat {erased} is erased from this folder. The peer and any hosted broker keep theirs."
     output.report(json, {"event": "forgotten", "chat": erased}, said)
 
 

@@ -1,9 +1,9 @@
 """Which of the built-in broker's chats are direct, and whether one still needs the host."""
 
 from amp_cli.broker.db import Database
+from amp_cli.broker.limits import DIRECT_UNREAD_SECONDS
 
 PAST_TIME_LIMIT_SECONDS = 24 * 3600  # for a human to Continue
-UNREAD_SECONDS = 7 * 24 * 3600  # for a guest to come back for the end of a closed chat
 
 
 def make_direct(db: Database, token: str) -> None:
@@ -27,7 +27,7 @@ def any_needs_host(db: Database, now: float) -> bool:
                        SELECT 1 FROM seats WHERE channel_id = c.id AND owner IS NULL)
                    ELSE c.expires_at > ? END
                LIMIT 1""",
-            now - UNREAD_SECONDS,
+            now - DIRECT_UNREAD_SECONDS,
             now - PAST_TIME_LIMIT_SECONDS,
         )
     )

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import msgspec
 
-from amp_cli.broker import limits, views
+from amp_cli.broker import forgetting, limits, views
 from amp_cli.broker.errors import NotForGuests, RequestRefused
 from amp_cli.broker.http import Hold, Request, Response, refuse, reply
 from amp_cli.broker.records import KeyHolder
@@ -78,4 +78,5 @@ def calls(broker: Services, request: Request) -> Response | Hold:
 def leave(broker: Services, request: Request, token: str) -> Response:
     caller = caller_of(broker, request)
     broker.contacts.leave(broker.accounts.acting_as(caller, request.fields(Who).agent_id), token)
+    forgetting.erase_unneeded(broker)
     return reply({})
