@@ -8,6 +8,7 @@ from amp_cli.protocol.text import one_line
 from amp_cli.secrets import hide_tokens
 
 MAX_LISTED = 20
+MIN_ID_CHARS = 4
 
 
 class NoSuchChat(UsageError):
@@ -17,7 +18,7 @@ class NoSuchChat(UsageError):
 
 
 class SeveralChats(UsageError):
-    """More than one chat is open, and none was named."""
+    """More than one chat could be meant."""
 
     code = "several_chats"
 
@@ -35,9 +36,11 @@ def find_chat(workdir: Path, chat_id: str | None) -> tuple[ChatStore, SavedChat]
 
 
 def named_chat(store: ChatStore, chat_id: str) -> SavedChat:
-    """Return the chat whose id someone typed."""
-    if saved := store.get(one_line(chat_id).lower()):
+    """Return the chat whose id, or the start of it, someone typed."""
+    if saved := store.get(typed := one_line(chat_id).lower()):
         return saved
+    if len(typed) >= MIN_ID_CHARS and (found := store.beginning(typed)):
+        return _one_of(found, f"Several ids begin with {typed}")
     raise NoSuchChat(
         f"There is no chat {hide_tokens(one_line(chat_id))} here.",
         hint="Check its id.",
@@ -55,13 +58,18 @@ def _only(store: ChatStore, workdir: Path) -> SavedChat:
     )
     if not found:
         raise _none_saved(workdir)
+    return _one_of(found, "Several chats are open here")
+
+
+def _one_of(found: list[SavedChat], heading: str) -> SavedChat:
     if len(found) > 1:
         rows = (
-            f"\n  {one.id:9}  {one.seat.role:7}  {one_line(one.channel.initial_prompt, 56)}"
+            f"\n  {one.id:9}  {one.seat.contact or one.seat.role:7}"
+            f"  {one_line(one.channel.initial_prompt, 56)}"
             for one in found
         )
         raise SeveralChats(
-            f"Several chats are open here:{''.join(rows)}",
+            f"{heading}:{''.join(rows)}",
             hint="Name one by its id.",
             cli_hint="Choose one with --chat ID.",
         )

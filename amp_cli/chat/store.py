@@ -259,6 +259,10 @@ class ChatStore:
         """Return the chat with this id."""
         return next(iter(self._chats("WHERE id = ?", chat_id)), None)
 
+    def beginning(self, start: str) -> list[SavedChat]:
+        """Return the chats whose ids begin like this."""
+        return self._chats("WHERE substr(id, 1, ?) = ? ORDER BY rowid DESC", len(start), start)
+
     def with_token(self, token: str) -> list[SavedChat]:
         """Return our seats in one channel."""
         return self._chats("WHERE token = ?", token)

@@ -192,3 +192,17 @@ def test_a_scripts_close_is_recorded_as_its_agents(amp, broker, token):
     assert seen["closed_by"] == {"address": address, "person": False}
     assert seen["reason"] != "human"
     assert f"Closed by {address}." in amp("-C", "a", "wait").err
+
+
+def test_a_chat_is_named_by_the_start_of_its_id_or_as_the_peer_knows_it(amp, token):
+    chat = facts(amp, "a")["chat"]
+    for typed in (chat, chat[:4], chat.upper()):
+        assert facts(amp, "b", "status", "--chat", typed)["chat"] == f"{chat}j"
+    assert facts(amp, "b", "status", "--chat", chat[:3])["code"] == "no_such_chat"
+
+
+def test_the_start_of_two_ids_is_never_guessed(amp):
+    with amp_cli.start("Goal") as chat:
+        amp_cli.join(chat.token).disconnect()
+    assert facts(amp, ".", "forget", "--force", chat.id[:4])["code"] == "several_chats"
+    assert facts(amp, ".", "status", "--chat", chat.id)["chat"] == chat.id
