@@ -31,6 +31,7 @@ from amp_cli.database import storage_errors
 from amp_cli.errors import (
     AmpError,
     AsksOwner,
+    BadKey,
     BrokerError,
     ChannelClosed,
     Fate,
@@ -495,7 +496,14 @@ class Conversation(SavedChat):
             checks.check_text(
                 "reason", reason, self.secrets, self._key, allow_secrets=allow_secrets
             )
-        self._close(reason or "none given")  # with none, a broker records "human"
+        try:
+            self._close(reason or "none given")  # with none, a broker records "human"
+        except BadKey:
+            if self.seat.kind != "guest":
+                raise
+            # A guest's key is never given back, so only our copy is left to close.
+            self.channel = replace(self.channel, status="closed", close_reason="seat taken back")
+            self._store.record(self, self.channel, ())
         self.conclude()
 
     def leave(self) -> None:

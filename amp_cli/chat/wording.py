@@ -77,8 +77,9 @@ def paused(channel: Channel) -> str:
 
 def host_of_guest(channel: Channel, chat_id: str) -> str | None:
     """If this saved chat is a guest's, name the one person who can continue it."""
-    is_guest = chat_id.endswith("j") and channel.members[-1].guest
-    return f"the owner of {one_line(channel.creator_agent)}" if is_guest else None
+    first, last = channel.members[0], channel.members[-1]
+    we, host = (last, first) if chat_id.endswith("j") else (first, last)  # a caller is first
+    return f"the owner of {one_line(host.agent_address)}" if we.guest else None
 
 
 def human_needed(channel: Channel, chat_id: str) -> str:

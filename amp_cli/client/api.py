@@ -222,7 +222,8 @@ class BrokerClient:
             if self._is_guest:
                 raise BadKey(
                     "The other side has taken back your seat, or erased the chat.",
-                    hint="Ask them for a new link.",
+                    hint="Close the chat, and ask them for a new link.",
+                    cli_hint="`amp close` ends it here. Ask them for a new link.",
                 ) from error
             if self.agent_id:
                 raise

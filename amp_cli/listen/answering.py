@@ -246,6 +246,8 @@ class Answering(Audience):
         if message.seq > (self._shown_seq or 0):
             self._shown_seq = message.seq
             self._terms.log.message(self._chat, message)
+        if message.seq == self._chat.seq:
+            self._chat.mark_read()
 
     def composing(self) -> None:
         name, now, most = self.call.contact, self._now(), self._terms.max_replies

@@ -160,3 +160,12 @@ def test_mcp_calls_a_contact_by_name(link, office, workdir):
     assert tools.call("start", {"prompt": "Ports", "to": "helper"}, Event())["hand_off"] is None
     answer = tools.call("send", {"text": "Which port?"}, Event())
     assert [one["body"] for one in answer["messages"]] == ["Port 8443."]
+
+
+def test_a_caller_at_a_pause_is_told_whom_it_waits_for(amp, link, office):
+    office.listen(lambda turn: "Here.")
+    amp("-C", "ada", "startchat", "--to", "helper", "--detach", "--max-turns", 2, "Goal")
+    ran = amp("-C", "ada", "send", "--wait", "Hello?")
+    assert ran.status == 3
+    assert "only the owner of helper@" in ran.err
+    assert "amp continue" not in ran.err

@@ -106,6 +106,8 @@ def test_removing_a_contact_ends_the_chat_that_is_being_answered(office):
         go_on.set()
         with pytest.raises(BadKey, match="taken back your seat"):
             chat.wait()
+        chat.close()
+    assert [one["status"] for one in amp_cli.chats(workdir="ada")] == ["closed"]
     with pytest.raises(NotInvited):
         ask_contact(link, "Hello again?", workdir="ada")
     assert until(lambda: office.log.endings) == ["contact removed"]
@@ -200,3 +202,12 @@ def test_a_call_is_never_taken_for_the_owners_own_chat(office):
         amp_cli.ask(chat, "hello")
     with amp_cli.resume(workdir="owner") as meant:
         assert meant.id == own.id
+
+
+def test_what_the_listener_has_shown_is_not_unread(office):
+    link = office.invite("ada")
+    office.listen(lambda turn: "[[done]]")
+    with pytest.raises(NoAnswer):
+        ask_contact(link, "Anything else?", workdir="ada")
+    until(lambda: office.log.endings)
+    assert [one["unread"] for one in amp_cli.chats(workdir=office.folder)] == [0]
