@@ -127,3 +127,19 @@ def test_the_result_is_what_amp_result_prints(
     visit(alice, token)
     _, saved = downloaded(page.locator("#result").get_by_role("button", name="Download"))
     assert saved == content == amp("result")
+
+
+@pytest.mark.parametrize(
+    "unit", ["word ", "漢字。", "👩\u200d🔬", "a `line`" + " of a log" * 9 + "\n"], ids=ascii
+)
+def test_a_long_message_is_laid_out_in_pieces_and_copied_whole(page, alice, visit, unit):
+    token, text = alice.open(), unit * (100_000 // len(unit)) + "end"
+    send(alice, token, text)
+    visit(alice, token)
+    body = page.locator(".message .body")
+    expect(body).to_contain_text("end")
+    pieces = body.locator(".piece").all_text_contents()
+    assert max(map(len, pieces)) < 10_000
+    assert all(piece.endswith(unit[-1]) or unit == "漢字。" for piece in pieces[:-1])
+    select = "body => (getSelection().selectAllChildren(body), String(getSelection()))"
+    assert body.evaluate(select).rstrip() == text

@@ -24,6 +24,11 @@ const MARKS = new RegExp(`${INVISIBLE.source}|[\`*~]+|-\\|`, "gu");
 const MARKS_STYLED_AT_ONCE = 60;
 const MARKS_STYLED_AT_MOST = 10_000;
 
+// A browser takes seconds to wrap a megabyte, so a long block is laid out a piece at a time.
+const PIECE_LENGTH = 4096;
+const LAID_OUT_AT_ONCE = 4 * PIECE_LENGTH;
+const graphemes = new Intl.Segmenter();
+
 const tokens = new Set();
 
 /** Keep this token off the screen, even where an agent quotes it. */
@@ -120,6 +125,35 @@ function blocks(text) {
   return made;
 }
 
+/** Return where a piece that has `room` left may end in a text, or 0 if it takes all of it. */
+function pieceEnd(text, room) {
+  if (text.length <= room) return 0;
+  const start = Math.max(room, 0);
+  const next = text.slice(start, start + PIECE_LENGTH);
+  const after = next.indexOf("\n") + 1 || (next.length === PIECE_LENGTH && next.indexOf(" ") + 1);
+  if (after) return start + after;
+  return next.length < PIECE_LENGTH ? 0 : start + graphemes.segment(next).containing(64).index;
+}
+
+/** Regroup a long block's text into pieces, which end with a line where there is one. */
+function inPieces(block) {
+  if (block.textContent.length <= LAID_OUT_AT_ONCE) return block;
+  const pieces = [el("span.piece")];
+  let room = PIECE_LENGTH;
+  for (const node of [...block.childNodes]) {
+    let text = node.textContent;
+    for (let end; node instanceof Text && (end = pieceEnd(text, room)); room = PIECE_LENGTH) {
+      pieces.at(-1).append(text.slice(0, end));
+      pieces.push(el("span.piece"));
+      text = text.slice(end);
+    }
+    pieces.at(-1).append(node instanceof Text ? text : node);
+    room -= text.length;
+  }
+  block.replaceChildren(...pieces);
+  return block;
+}
+
 const postponed = new WeakMap();
 const nearScreen = new IntersectionObserver(
   (entries) => {
@@ -134,10 +168,11 @@ const nearScreen = new IntersectionObserver(
 function box(source, tag, styled) {
   const text = source.replaceAll("\r\n", "\n");
   const marks = text.match(MARKS)?.length ?? 0;
-  if (marks <= MARKS_STYLED_AT_ONCE) return el("div.body", ...styled(text));
-  const made = el("div.body", el(tag, plain(text)));
+  const inStyle = () => styled(text).map(inPieces);
+  if (marks <= MARKS_STYLED_AT_ONCE) return el("div.body", ...inStyle());
+  const made = el("div.body", inPieces(el(tag, plain(text))));
   if (marks <= MARKS_STYLED_AT_MOST) {
-    postponed.set(made, () => styled(text));
+    postponed.set(made, inStyle);
     nearScreen.observe(made);
   }
   return made;
