@@ -149,5 +149,5 @@ def _check(spec: RuntimeSpec, settings: Mapping[str, str], workdir: Path) -> Non
         from amp_cli.runtimes.openai import check
 
         check(spec, settings)
-    elif spec.name != "human":
+    elif spec.name not in NAMES:
         raise ConfigError(f"There is no runtime {spec.name!r}.", hint="Choose another.")

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from msgspec import structs
 
 from amp_cli.errors import RuntimeFailed
 from amp_cli.protocol.transcript import Message
@@ -83,7 +84,7 @@ def test_a_reply_streams_and_says_what_it_took(reply, stand_in, name):
     answer = reply(name, host={"on_text": shown.append})
     assert answer.body == "Hi🎉 \ufffd"
     assert shown == ["Hi🎉", "Hi🎉 \ufffd"]
-    assert replace(answer.usage, cost_usd=None) == Usage(100, 40, 7)
+    assert structs.replace(answer.usage, cost_usd=None) == Usage(100, 40, 7)
 
 
 @each_cli
