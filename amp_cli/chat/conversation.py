@@ -20,6 +20,7 @@ from amp_cli.chat import checks, results, wording
 from amp_cli.chat.files import ChatFiles, File, check_count
 from amp_cli.chat.lock import SeatLock
 from amp_cli.chat.lookup import NoSuchChat
+from amp_cli.chat.outgoing import Outgoing
 from amp_cli.chat.seats import host_status, key_for
 from amp_cli.chat.status import status
 from amp_cli.chat.store import ChatStore, Draft, SavedChat, Settings, chat_folder
@@ -45,7 +46,7 @@ from amp_cli.errors import (
 )
 from amp_cli.protocol import markers, transcript
 from amp_cli.protocol.envelope import Parcel
-from amp_cli.protocol.transcript import Attachment, Carriage, Message, Move, Proposal
+from amp_cli.protocol.transcript import Attachment, Message, Move, Proposal
 from amp_cli.protocol.urls import is_direct
 from amp_cli.protocol.usage import Usage
 from amp_cli.protocol.wire import (
@@ -100,20 +101,16 @@ class Conversation(SavedChat):
         self.patience = client.link.patience
         self.patience.seconds = min(STEP_RETRY_SECONDS, self.settings.retry_seconds)
         self.lock = SeatLock(workdir.path, self.id)
-        self._key = key_for(workdir, self.settings, self.seat)
-        self.secrets = {
-            **workdir.secrets,
-            "this agent's key": self._key,
-            "the chat's token": self.token,
-        }
+        key = key_for(workdir, self.settings, self.seat)
+        self.secrets = {**workdir.secrets, "this agent's key": key, "the chat's token": self.token}
         self.files = ChatFiles(workdir.path, self.id, client)
+        self._outgoing = Outgoing(self, self.files, self.secrets, key)
         self._is_direct_guest = self.seat.kind == "guest" and is_direct(self.seat.broker_url)
         self._store = store
         self._broker = client
         self._pace = Pace(self.patience)
         self._recent = store.latest(self, RECENT_MESSAGES)
         self._looked_seq = 0  # the caller has asked for the transcript up to here
-        self._cleared: set[str] = set()  # the files that have passed the secret check
 
     @classmethod
     def begin(
@@ -288,7 +285,7 @@ class Conversation(SavedChat):
                 )
             check_count(files)
             staged = tuple(map(self.files.stage, files))
-            self._check_files(staged, allow_secrets=allow_secrets)
+            self._outgoing.check_files(staged, allow_secrets=allow_secrets)
             self.files.seal(Parcel("", staged), self.channel)
             self._store.save_first_files(self, staged)
 
@@ -411,8 +408,8 @@ class Conversation(SavedChat):
 
     def check(self, draft: Draft, *, allow_secrets: bool = False) -> None:
         """Raise what `send` would raise about a draft's text and files."""
-        self._check_content(draft, allow_secrets=allow_secrets)
-        self._check_in_context(draft)
+        self._outgoing.check_content(draft, allow_secrets=allow_secrets)
+        self._outgoing.check_in_context(draft, self._recent)
 
     def keep_draft(
         self, body: str, *, done: bool = False, attachments: Sequence[Attachment] = ()
@@ -458,8 +455,10 @@ class Conversation(SavedChat):
             with self.lock, self._tidying():
                 self._reload()
                 self._divert_question(body)
-                draft = self._compose(body, attach, propose, agree=agree, done=done)
-                self._check_content(draft, allow_secrets=allow_secrets)
+                body, files = self._outgoing.compose(body, attach, propose, agree=agree, done=done)
+                files = self._with_first_files(files)
+                draft = Draft(body=body, answers_seq=0, done=done, attachments=files)
+                self._outgoing.check_content(draft, allow_secrets=allow_secrets)
                 read_first = read_first or markers.read(draft.body).agrees
                 return self._send(draft, answers_seq, read_first=read_first)
         except AmpError as error:
@@ -493,9 +492,7 @@ class Conversation(SavedChat):
     def close(self, reason: str | None = None, *, allow_secrets: bool = False) -> None:
         """Close the chat. Both owners are notified."""
         if reason:
-            checks.check_text(
-                "reason", reason, self.secrets, self._key, allow_secrets=allow_secrets
-            )
+            self._outgoing.check_text("reason", reason, allow_secrets=allow_secrets)
         try:
             self._close(reason or "none given")  # with none, a broker records "human"
         except BadKey:
@@ -538,29 +535,6 @@ class Conversation(SavedChat):
                 hint="Put it to them, then send your reply. To send that marker, attach a file.",
             )
 
-    def _compose(
-        self, body: str, attach: Sequence[File], propose: File | None, *, agree: bool, done: bool
-    ) -> Draft:
-        check_count(attach)
-        checks.check_unicode("message", body)
-        files = tuple(map(self.files.stage, attach))
-        if propose is not None:
-            if done:
-                raise results.Ambiguous(
-                    "A proposal cannot also end the chat: the peer needs a turn to accept it.",
-                    hint="Propose it, and wait.",
-                )
-            body, offered = self.files.propose(body, self.files.stage(propose))
-            files += offered
-        if agree and not markers.read(body).agrees:
-            body = f"{body.rstrip()}\n{markers.AGREE}".lstrip("\n")
-            if not markers.read(body).agrees:
-                raise results.Ambiguous(
-                    "The text leaves it unclear whether the message accepts the result.",
-                    hint=markers.read(body).flaw or "Close the fence that it leaves open.",
-                )
-        return Draft(body=body, answers_seq=0, done=done, attachments=self._with_first_files(files))
-
     def _with_first_files(self, files: Sequence[Attachment]) -> tuple[Attachment, ...]:
         if self.first_files and not self._store.last_own(self):
             given = {(file.name, file.sha256) for file in files}
@@ -580,7 +554,7 @@ class Conversation(SavedChat):
         if answers_seq is None:
             answers_seq = self._answered_by(draft, shown_seq, read_first=read_first)
         self._require_turn(answers_seq)
-        self._check_in_context(draft)
+        self._outgoing.check_in_context(draft, self._recent)
         kept = self.draft
         is_again = kept and (kept.body, kept.answers_seq) == (draft.body, answers_seq)
         tries = kept.tries if kept and is_again else "none"
@@ -648,23 +622,8 @@ class Conversation(SavedChat):
             error.add_hint("The message is saved, and sending it again cannot double it.")
             raise
 
-    def _seal(self, draft: Draft) -> tuple[str, tuple[Attachment, ...]]:
-        offer = self.offer() if markers.read(draft.body).agrees else None
-        receipt = offer.sha256 if offer and offer.needs_receipt else None
-        # Where the broker cannot refuse a late copy, the reader must be able to tell one from a
-        # later turn that happens to say the same.
-        twice = not self.channel.has(Feature.EXACTLY_ONCE) and (
-            draft.tries == "lost"
-            or any(
-                one.mine and one.carriage.resent_after is not None and one.body == draft.body
-                for one in self._recent
-            )
-        )
-        carriage = Carriage(receipt=receipt, resent_after=draft.answers_seq if twice else None)
-        return self.files.seal(Parcel(draft.body, draft.attachments, carriage), self.channel)
-
     def _post(self, draft: Draft) -> Message:
-        body, files = self._seal(draft)
+        body, files = self._outgoing.seal(draft, self._recent)
         if files:
             self._doubt(draft, None)  # saved, so that `resume` goes on with a broken upload
             self.files.upload(files, self.token)
@@ -748,27 +707,3 @@ class Conversation(SavedChat):
                 first = () if self._store.last_own(self) else self.first_files
                 drafted = self.draft.attachments if self.draft else ()
                 self.files.outbox.keep_only((*first, *drafted))
-
-    def _check_content(self, draft: Draft, *, allow_secrets: bool) -> None:
-        if draft.body.strip() or not draft.attachments:
-            checks.check_text(
-                "message", draft.body, self.secrets, self._key, allow_secrets=allow_secrets
-            )
-        self._check_files(draft.attachments, allow_secrets=allow_secrets)
-
-    def _check_files(self, files: Sequence[Attachment], *, allow_secrets: bool) -> None:
-        check_count(files)
-        for file in map(self.files.stage, files):
-            if file.path not in self._cleared:
-                checks.check_file(file, self.secrets, self._key, allow_secrets=allow_secrets)
-                if not allow_secrets:
-                    self._cleared.add(file.path)
-
-    def _check_in_context(self, draft: Draft) -> None:
-        files = tuple(map(self.files.outbox.placed, draft.attachments))
-        message = Message(self.seq + 1, "", True, draft.body, self.seat.number, None, files)
-        results.check_message(message, self.offer(), self.settings.schema)
-        if not self.channel.has(Feature.FILES):
-            body, _ = self._seal(draft)
-            if not self.channel.has(Feature.SAFE_MARKDOWN):
-                checks.check_for_stock_broker(body)
