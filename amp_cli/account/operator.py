@@ -22,7 +22,7 @@ from amp_cli.client.files import FileUnavailable, download
 from amp_cli.client.http import Link
 from amp_cli.client.pace import POLL_SECONDS, Pace
 from amp_cli.client.stock import PAST_ALL_MESSAGES
-from amp_cli.errors import ChannelClosed, Refused
+from amp_cli.errors import Refused
 from amp_cli.protocol import envelope
 from amp_cli.protocol.text import one_line
 from amp_cli.protocol.transcript import Message
@@ -103,7 +103,7 @@ class Operator:
             if asked_at and _limits(now) != _limits(asked_at):
                 return now
             if now.status == "closed":
-                raise ChannelClosed(wording.closed(now), hint="Start a new chat to go on.")
+                raise wording.closed_error(now)
             if now.status == "open":
                 raise NotPaused(
                     f"Chat {short_id(now)} is not paused: "

@@ -100,7 +100,7 @@ def _json_in(body: str) -> str:
 def _unanswered(chat: Conversation, timeout_seconds: float) -> NoAnswer | Paused:
     channel = chat.channel
     if channel.status == "pending_human":
-        return wording.pause_error(channel, chat.id)
+        return wording.pause_error(chat)
     if channel.status == "closed":
         return NoAnswer(f"No answer came. {wording.closed(channel)}", hint="Start a new chat.")
     return NoAnswer(

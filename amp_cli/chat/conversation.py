@@ -252,7 +252,7 @@ class Conversation(SavedChat):
         """
         checks.check_note(text)
         if self.channel.status == "closed":
-            raise ChannelClosed(wording.closed(self.channel), hint="Start a new chat to go on.")
+            raise wording.closed_error(self.channel)
         if question := self._store.add_note(self, text, wording.recalled):
             self._show_asking(False)
         return question
@@ -593,9 +593,9 @@ class Conversation(SavedChat):
 
     def _require_turn(self, answers_seq: int) -> None:
         if self.channel.status == "closed":
-            raise ChannelClosed(wording.closed(self.channel), hint="Start a new chat to go on.")
+            raise wording.closed_error(self.channel)
         if self.move is Move.STOP:
-            raise wording.pause_error(self.channel, self.id)
+            raise wording.pause_error(self)
         if self.move is Move.WAIT:
             why = "the last message is yours" if self.seq else "the creator speaks first"
             raise NotYourTurn(f"It is not your turn: {why}.")

@@ -4,7 +4,8 @@ import json
 import os
 from datetime import datetime
 
-from amp_cli.errors import Paused
+from amp_cli.chat.store import SavedChat
+from amp_cli.errors import ChannelClosed, Paused
 from amp_cli.protocol.text import one_line
 from amp_cli.protocol.transcript import Attachment, Message
 from amp_cli.protocol.wire import Channel, Member
@@ -75,16 +76,15 @@ def paused(channel: Channel) -> str:
     return f"The chat is paused: {reasons.get(channel.close_reason or '', 'the broker paused it')}."
 
 
-def host_of_guest(channel: Channel, chat_id: str) -> str | None:
-    """If this saved chat is a guest's, name the one person who can continue it."""
-    first, last = channel.members[0], channel.members[-1]
-    we, host = (last, first) if chat_id.endswith("j") else (first, last)  # a caller is first
-    return f"the owner of {one_line(host.agent_address)}" if we.guest else None
+def host_of_guest(chat: SavedChat) -> str | None:
+    """If we are a guest in this chat, name the one person who can continue it."""
+    host = chat.seat.kind == "guest" and chat.peer
+    return f"the owner of {one_line(host.agent_address)}" if host else None
 
 
-def human_needed(channel: Channel, chat_id: str) -> str:
-    """Say which commands end a pause."""
-    if host := host_of_guest(channel, chat_id):
+def human_needed(chat_id: str, host: str | None = None) -> str:
+    """Say which commands end a pause, or that only our `host` can."""
+    if host:
         return (
             f"You are a guest, so only {host} can continue it. "
             f"`amp resume --chat {chat_id} --stay` waits for them."
@@ -103,10 +103,17 @@ def answer_needed(chat_id: str) -> str:
     )
 
 
-def pause_error(channel: Channel, chat_id: str) -> Paused:
+def pause_error(chat: SavedChat) -> Paused:
     """Return the error for a step that met a pause."""
-    hint = "A human must Close or Continue it."
-    return Paused(paused(channel), hint=hint, cli_hint=human_needed(channel, chat_id))
+    commands = human_needed(chat.id, host_of_guest(chat))
+    return Paused(
+        paused(chat.channel), hint="A human must Close or Continue it.", cli_hint=commands
+    )
+
+
+def closed_error(channel: Channel) -> ChannelClosed:
+    """Return the error for a step that came after the close."""
+    return ChannelClosed(closed(channel), hint="Start a new chat to go on.")
 
 
 def closed(channel: Channel) -> str:
@@ -134,11 +141,11 @@ def recalled(question: str) -> str:
     )
 
 
-def ending(channel: Channel, chat_id: str) -> str:
-    """Say why a channel is not open, and what can be done. Empty if it is open."""
-    if channel.status == "pending_human":
-        return f"{paused(channel)}\n{human_needed(channel, chat_id)}"
-    return closed(channel) if channel.status == "closed" else ""
+def ending(chat: SavedChat) -> str:
+    """Say why a chat is not open, and what can be done. Empty if it is open."""
+    if chat.channel.status == "pending_human":
+        return f"{paused(chat.channel)}\n{human_needed(chat.id, host_of_guest(chat))}"
+    return closed(chat.channel) if chat.channel.status == "closed" else ""
 
 
 def limits_ignored(channel: Channel, max_turns: int | None, ttl_seconds: int | None) -> str:

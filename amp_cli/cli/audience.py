@@ -92,7 +92,7 @@ class TerminalAudience(loop.Audience):
 
             pause.settle(printer.terminal, chat, self.take_note)
         else:
-            printer.say(wording.ending(chat.channel, chat.id))
+            printer.say(wording.ending(chat))
 
     def question(self, body: str) -> str | None:
         printer, chat = self.printer, self.chat

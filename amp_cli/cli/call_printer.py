@@ -69,7 +69,7 @@ class CallPrinter(CallLog):
 
     def ended(self, chat: Conversation) -> None:
         self._event(events.state(chat), chat)
-        self.say(f"{_who(chat)}: {wording.ending(chat.channel, chat.id)}")
+        self.say(f"{_who(chat)}: {wording.ending(chat)}")
 
     def failed(self, contact: str, chat: Conversation | None, error: AmpError) -> None:
         hint = error.terminal_hint

@@ -140,7 +140,7 @@ class ChatPrinter:
 
     def _ending(self, chat: Conversation) -> None:
         channel, file = chat.channel, chat.settings.result_file
-        self.say(wording.ending(channel, chat.id))
+        self.say(wording.ending(chat))
         if file:
             chat.require_result()
             self.say(f"The agreed result is in {file}.")

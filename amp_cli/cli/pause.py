@@ -33,7 +33,7 @@ def settle(terminal: Terminal, chat: Conversation, take_note: Callable[[str], No
     """Return when the chat is open again or closed, by this person's word or another's."""
     terminal.ring()
     terminal.note(f"\n{wording.paused(chat.channel)}")
-    host = wording.host_of_guest(chat.channel, chat.id)
+    host = wording.host_of_guest(chat)
     is_over = polling_until(chat, lambda: chat.channel.status != "pending_human")
     while not is_over():
         turns, minutes = _extension(chat)

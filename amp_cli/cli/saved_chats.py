@@ -106,7 +106,7 @@ def status(chat: ChatId = None, json: JsonFlag = False) -> None:
             f"{name:6} {one_line(channel.masked(value))}" for name, value in rows.items() if value
         ]
         output.out(output.fitted("\n".join(lines), sys.stdout, indent=" " * 7))
-        after = [wording.ending(channel, saved.id)]
+        after = [wording.ending(saved)]
         if facts["question"]:
             asked = "| " + channel.masked(facts["question"]).replace("\n", "\n| ")
             after += ["Your agent asks you:", asked, wording.answer_needed(saved.id)]
@@ -138,7 +138,7 @@ def transcript(chat: ChatId = None, json: JsonFlag = False) -> None:
             heading = f"{line.seq}. {one_line(line.author)}{' (you)' if line.mine else ''}"
             heading += f", {wording.date(line.time, zone=True)}" if line.time else ""
             parts += [quoted(heading, line.body), *map(wording.file_line, line.attachments)]
-        parts.append(wording.ending(saved.channel, saved.id))
+        parts.append(wording.ending(saved))
         output.out(saved.channel.masked("\n\n".join(filter(None, parts))))
 
 

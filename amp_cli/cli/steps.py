@@ -79,7 +79,7 @@ def send(
             printer.next_step(saved)
         elif saved.channel.status == "pending_human":  # the send itself went well: exit 0
             printer.event(events.state(saved))
-            printer.say(wording.ending(saved.channel, saved.id))
+            printer.say(wording.ending(saved))
 
 
 def wait(timeout: Timeout = 50, chat: ChatId = None, json: JsonFlag = False) -> None:

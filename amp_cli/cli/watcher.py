@@ -117,10 +117,13 @@ class Watcher:
         if self._as_json:
             event = "continued" if channel.status == "open" else _STATES[channel.status]
             self._terminal.emit({"event": event, **summary(channel, now)})
+        elif channel.status == "open":
+            self._terminal.note(continued(channel, now))
+        elif channel.status == "closed":
+            self._terminal.note(wording.closed(channel))
         else:
-            self._terminal.note(
-                wording.ending(channel, short_id(channel)) or continued(channel, now)
-            )
+            commands = wording.human_needed(short_id(channel))
+            self._terminal.note(f"{wording.paused(channel)}\n{commands}")
 
     def _status(self) -> str:
         if self._channel.status != "open":

@@ -396,7 +396,7 @@ def _report(chat: Conversation, lines: list[Message]) -> Result:
     elif channel.status == "closed":
         advice = "The chat is over. Tell your user the outcome."
     else:
-        advice = f"Stop, and leave it paused. Tell your user: {wording.ending(channel, chat.id)}"
+        advice = f"Stop, and leave it paused. Tell your user: {wording.ending(chat)}"
     return {
         "chat": chat.id,
         "state": state.pop("event"),

@@ -169,3 +169,13 @@ def test_a_caller_at_a_pause_is_told_whom_it_waits_for(amp, link, office):
     assert ran.status == 3
     assert "only the owner of helper@" in ran.err
     assert "amp continue" not in ran.err
+
+
+def test_an_owner_who_watches_a_paused_call_is_told_to_continue_it(amp, workdir):
+    for name in ("host", "caller"):
+        (workdir / name).mkdir()
+    link = amp("-C", "host", "contacts", "invite", "ada").out.strip()
+    amp("-C", "caller", "startchat", "--to", link, "--detach", "--max-turns", 1, "Plan")
+    assert "You are a guest" in amp("-C", "caller", "send", "Hello").err
+    watched = amp("-C", "host", "watch")
+    assert (watched.status, "`amp continue --chat" in watched.err) == (3, True)
