@@ -113,7 +113,7 @@ def test_chat_examples(shell, example):
         example = example.replace("TOKEN", opened(elsewhere()).token)
     elif "continue" in example:
         opened(".", max_turns=1)
-    elif re.match("amp (resume|status|transcript|chats)", example):
+    elif re.match("amp (resume|status|transcript|chats|note)", example):
         with amp_cli.join(opened(".").token, workdir=elsewhere()) as peer:
             peer.send("Hello to you")
     shell(example)
@@ -140,8 +140,9 @@ def test_team_examples(shell):
     shell(init)
     shell("""amp team tool agent_create '{"name":"editor","display_name":"E","prompt":"Edit."}'""")
     shutil.copy(shutil.which("claude"), Path(shutil.which("claude")).with_name("codex"))
+    link = shell(f"amp -C {elsewhere()} contacts invite ada").strip()
     for example in rest:
-        assert shell(example)
+        assert shell(example.replace("LINK", link))
 
 
 @pytest.fixture
