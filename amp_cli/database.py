@@ -7,6 +7,8 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from threading import RLock
+from typing import Any
 
 from amp_cli.errors import StorageError
 from amp_cli.home import data_folder
@@ -83,6 +85,32 @@ def connect(path: Path, migrations: Migrations) -> sqlite3.Connection:
             db.close()
             raise
     return db
+
+
+class SqliteFile:
+    """One connection, which any thread may use. A subclass has the queries."""
+
+    def __init__(self, path: Path, migrations: Migrations) -> None:
+        self.path = path
+        self._db = connect(path, migrations)
+        self._lock = RLock()
+
+    def close(self) -> None:
+        """Let go of the file."""
+        with self._lock:
+            self._db.close()
+
+    def _rows(self, query: str, *values: object) -> list[Any]:
+        with self._lock, storage_errors(self.path):
+            return self._db.execute(query, values).fetchall()
+
+    @contextmanager
+    def _writing(self, *, durable: bool) -> Iterator[sqlite3.Connection]:
+        """Commit the block. Unless `durable`, a power cut may undo that."""
+        with self._lock, storage_errors(self.path):
+            self._db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            with transaction(self._db):
+                yield self._db
 
 
 def _version(db: sqlite3.Connection) -> int:

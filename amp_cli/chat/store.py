@@ -4,18 +4,15 @@ A draft or a note is on disk before its method returns. What the broker said is 
 a poll can fetch again, so it is saved without waiting for the disk.
 """
 
-import sqlite3
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields
 from datetime import datetime
 from pathlib import Path
-from threading import RLock
 from typing import Any, Literal
 
 import msgspec
 
-from amp_cli import database
+from amp_cli.database import SqliteFile
 from amp_cli.errors import StorageError
 from amp_cli.protocol.transcript import SEATS, Attachment, Carriage, Message, Role
 from amp_cli.protocol.usage import Usage
@@ -138,27 +135,20 @@ def chat_folder(workdir: Path, chat_id: str) -> Path:
     return workdir.resolve() / STATE_FOLDER / "files" / chat_id
 
 
-class ChatStore:
+class ChatStore(SqliteFile):
     """The saved chats of one workdir. Any thread may use it.
 
     Only a Conversation calls the methods that write. Each changes the disk, and then the chat.
     """
 
     def __init__(self, workdir: Path) -> None:
-        self.path = state_folder(workdir) / FILE_NAME
+        super().__init__(state_folder(workdir) / FILE_NAME, MIGRATIONS)
         self._workdir = workdir
-        self._db = database.connect(self.path, MIGRATIONS)
-        self._lock = RLock()
 
     @staticmethod
     def exists(workdir: Path) -> bool:
         """Say whether the workdir has saved chats, without creating anything."""
         return (workdir / STATE_FOLDER / FILE_NAME).exists()
-
-    def close(self) -> None:
-        """Let go of the file."""
-        with self._lock:
-            self._db.close()
 
     def seed(self) -> str:
         """Return this workdir's own random secret."""
@@ -332,17 +322,6 @@ class ChatStore:
                 f"Chat {chat_id} in {self.path} is damaged: {error}.",
                 hint="Move the file aside. Joining a chat again fetches it from its broker.",
             ) from error
-
-    def _rows(self, query: str, *values: object) -> list[Any]:
-        with self._lock, database.storage_errors(self.path):
-            return self._db.execute(query, values).fetchall()
-
-    @contextmanager
-    def _writing(self, *, durable: bool) -> Iterator[sqlite3.Connection]:
-        with self._lock, database.storage_errors(self.path):
-            self._db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-            with database.transaction(self._db):
-                yield self._db
 
 
 def _row(message: Message) -> tuple[object, ...]:

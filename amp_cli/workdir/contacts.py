@@ -8,10 +8,8 @@ import re
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
-from threading import Lock
-from typing import Any
 
-from amp_cli import database
+from amp_cli.database import SqliteFile
 from amp_cli.errors import UsageError
 from amp_cli.protocol.contacts import ContactLink, parse_link, parse_name
 from amp_cli.secrets import CONTACT_VARIABLE, new_key
@@ -33,34 +31,27 @@ class NoSuchContact(UsageError):
     code = "no_such_contact"
 
 
-class ContactBook:
+class ContactBook(SqliteFile):
     """One private SQLite file. Any thread may use it."""
 
     def __init__(self, workdir: Path) -> None:
-        self._path = state_folder(workdir) / CONTACTS_FILE
-        self._db = database.connect(self._path, MIGRATIONS)
-        self._lock = Lock()
+        super().__init__(state_folder(workdir) / CONTACTS_FILE, MIGRATIONS)
 
     @staticmethod
     def exists(workdir: Path) -> bool:
         """Say whether the workdir has one, without creating anything."""
         return (workdir / STATE_FOLDER / CONTACTS_FILE).exists()
 
-    def close(self) -> None:
-        """Let go of the file."""
-        with self._lock:
-            self._db.close()
-
     def links(self) -> dict[str, ContactLink]:
         """Return whom we may call, by name."""
-        rows = self._run("SELECT name, url, secret FROM links ORDER BY name")
+        rows = self._rows("SELECT name, url, secret FROM links ORDER BY name")
         return {name: ContactLink(url, secret) for name, url, secret in rows}
 
     def add(self, name: str, link: ContactLink) -> None:
         """Save a link. It cannot be had again from its maker, so none is ever overwritten."""
-        self._run(
-            "INSERT OR IGNORE INTO links VALUES (?, ?, ?)", name, link.broker_url, link.secret
-        )
+        with self._writing(durable=True) as db:
+            row = name, link.broker_url, link.secret
+            db.execute("INSERT OR IGNORE INTO links VALUES (?, ?, ?)", row)
         if self.links().get(name) != link:
             raise UsageError(
                 f"Another link is already saved as {name}.",
@@ -70,33 +61,27 @@ class ContactBook:
 
     def forget(self, name: str) -> bool:
         """Erase a link, and say whether there was one."""
-        self._run("PRAGMA secure_delete = ON")
-        return bool(self._run("DELETE FROM links WHERE name = ? RETURNING 1", name))
+        self._rows("PRAGMA secure_delete = ON")
+        with self._writing(durable=True) as db:
+            return db.execute("DELETE FROM links WHERE name = ?", (name,)).rowcount > 0
 
     def own_key(self, *, create: bool = False) -> str | None:
         """Return the key under which this workdir takes calls on the built-in broker."""
         if create:
-            self._run("INSERT OR IGNORE INTO own_key VALUES (1, ?)", new_key())
-        return next((str(key) for (key,) in self._run("SELECT value FROM own_key")), None)
+            with self._writing(durable=True) as db:
+                db.execute("INSERT OR IGNORE INTO own_key VALUES (1, ?)", (new_key(),))
+        return next((str(key) for (key,) in self._rows("SELECT value FROM own_key")), None)
 
     def count_reply(self, contact: str, now: float, *, since: float, most: int) -> bool:
         """Count one more reply to a contact, unless `most` were begun after `since`."""
-        with self._lock, database.storage_errors(self._path):
-            self._db.execute("PRAGMA synchronous = NORMAL")
-            with database.transaction(self._db):
-                old = "DELETE FROM replies WHERE contact = ? AND began_at <= ?"
-                self._db.execute(old, (contact, since))
-                added = self._db.execute(
-                    "INSERT INTO replies SELECT ?1, ?2 "
-                    "WHERE (SELECT count(*) FROM replies WHERE contact = ?1) < ?3",
-                    (contact, now, most),
-                )
-            self._db.execute("PRAGMA synchronous = FULL")
+        with self._writing(durable=False) as db:
+            db.execute("DELETE FROM replies WHERE contact = ? AND began_at <= ?", (contact, since))
+            added = db.execute(
+                "INSERT INTO replies SELECT ?1, ?2 "
+                "WHERE (SELECT count(*) FROM replies WHERE contact = ?1) < ?3",
+                (contact, now, most),
+            )
         return added.rowcount == 1
-
-    def _run(self, query: str, *values: object) -> list[Any]:
-        with self._lock, database.storage_errors(self._path):
-            return self._db.execute(query, values).fetchall()
 
 
 def saved_links(workdir: Path) -> dict[str, ContactLink]:
