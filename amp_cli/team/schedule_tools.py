@@ -40,7 +40,7 @@ class _Timed(TeamTool, kw_only=True):
         timing.zone(self.timezone or "UTC")
         if given == ["in_minutes"] and self.in_minutes:
             return now + timedelta(minutes=self.in_minutes), None
-        zone = self.timezone or (was.timezone if was else timing.local_zone())
+        zone = self.timezone or (was.timezone if was else timing.local_zone(now))
         if given == ["at"]:
             return timing.once(self.at or "", zone, now), None
         if given not in (["time"], ["time", "every_days"], ["time", "weekdays"]):

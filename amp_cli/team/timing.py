@@ -1,5 +1,7 @@
 """When schedules run. These rules read no clock: the time is passed in."""
 
+import os
+from contextlib import suppress
 from datetime import UTC, datetime, time, timedelta, tzinfo
 
 from amp_cli.team.model import WEEKDAYS, Repeat, TeamRefused
@@ -23,16 +25,19 @@ def zone(name: str) -> tzinfo:
         ) from error
 
 
-def local_zone() -> str:
+def local_zone(now: datetime) -> str:
     """Return the IANA name of this machine's time zone, which `TZ` overrides."""
     from tzlocal import get_localzone_name
 
-    try:
-        return (get_localzone_name() or "UTC").replace("Etc/UTC", "UTC")
-    except (KeyError, ValueError, OSError) as error:
-        raise TeamRefused(
-            "This machine's time zone has no name.", hint="Give timezone, as in Europe/Paris."
-        ) from error
+    with suppress(KeyError, ValueError, OSError):
+        name = (get_localzone_name() or "UTC").replace("Etc/UTC", "UTC")
+        # tzlocal passes over a TZ such as JST-9, which the machine's clock obeys.
+        is_named = name in os.environ.get("TZ", name)
+        if is_named or now.astimezone(zone(name)).utcoffset() == now.astimezone().utcoffset():
+            return name
+    raise TeamRefused(
+        "This machine's time zone has no name.", hint="Give timezone, as in Europe/Paris."
+    )
 
 
 def once(at: str, timezone: str, now: datetime) -> datetime:

@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from amp_cli.errors import Refused
@@ -120,6 +122,20 @@ def test_the_default_zone_is_the_machines(team, set_zone):
     assert made["repeats"] == "daily at 09:00 Asia/Tokyo"
     assert made["next_run"] == create(team, at="2031-03-06T09:00")["next_run"]
     assert made["next_run"] == "2031-03-06T00:00:00+00:00"
+
+
+@pytest.mark.skipif(not hasattr(time, "tzset"), reason="needs POSIX time zones")
+def test_a_zone_with_no_name_is_not_taken_for_another(team, set_zone, monkeypatch):
+    monkeypatch.setattr("tzlocal.get_localzone_name", lambda: "UTC")  # what /etc/localtime says
+    try:
+        monkeypatch.setenv("TZ", "JST-9")
+        time.tzset()
+        with pytest.raises(Refused, match="has no name"):
+            create(team, time="09:00")
+        assert create(team, time="09:00", timezone="Asia/Tokyo")
+    finally:
+        set_zone("UTC")
+        time.tzset()
 
 
 def test_a_new_schedule_warns_unless_something_is_there_to_fire_it(team):
