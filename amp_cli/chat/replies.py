@@ -46,7 +46,7 @@ def resolve(chat: Conversation, draft: Draft, messages: list[Message], *, tools:
     body, files = draft.body, list(draft.attachments)
     offered: list[transcript.Attachment] = []
     if "[[" in body or "attach" in body.lower():
-        body, named = _take_files(body)
+        body, named = take_files(body)
         check_count([*files, *named])
         for verb, name, content in named:
             if content is None:
@@ -77,7 +77,7 @@ def resolve(chat: Conversation, draft: Draft, messages: list[Message], *, tools:
     return replace(draft, body=body, attachments=tuple(dict.fromkeys(files)), done=done)
 
 
-def _take_files(text: str) -> tuple[str, list[tuple[str, str, str | None]]]:
+def take_files(text: str) -> tuple[str, list[tuple[str, str, str | None]]]:
     """Return the text without its file lines and blocks, and each one's verb, name and content."""
     lines: list[str | None] = list(text.split("\n"))
     named: dict[int, tuple[str, str, str | None]] = {}

@@ -4,6 +4,7 @@ Each chain belongs to one runner: that of the process where it began. When a run
 way, the next one to look adopts its chains.
 """
 
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -15,13 +16,14 @@ from amp_cli import runtimes
 from amp_cli.errors import AmpError, ConfigError, Interrupted, RuntimeFailed, StorageError
 from amp_cli.runtimes import Host, Reply, Runtime, RuntimeSpec, Toolbox
 from amp_cli.secrets import remove_secrets
-from amp_cli.team import history, liveness, prompt, rules, turns
+from amp_cli.team import files, history, liveness, prompt, rules, turns
 from amp_cli.team.core import TURN_VARIABLE, WORKDIR_VARIABLE, Team
-from amp_cli.team.model import Job, ToolCaller
+from amp_cli.team.model import Job, Tier, ToolCaller
 from amp_cli.workdir.identity import read_workdir
 
 POLL_SECONDS = 0.05  # for writes by other processes; our own wake the runner at once
 PATROL_SECONDS = 0.5  # for what no write announces: a runner's death and a schedule's time
+_ATTACHES = r"(?i)(?:\[\[|``` ?|~~~ ?)attach"
 
 
 class Runner:
@@ -192,8 +194,8 @@ class Runner:
         reply, error = Reply(""), None
         host = Host(workdir=self._team.workdir, stop=stop)
         try:
-            files = read_workdir(host.workdir)  # afresh, as a runner may outlive an edit of .env
-            host = replace(host, secrets=[*files.secrets.values()], settings=files.settings)
+            found = read_workdir(host.workdir)  # afresh, as a runner may outlive an edit of .env
+            host = replace(host, secrets=[*found.secrets.values()], settings=found.settings)
             reply = (self._ask if job.cause == "contact" else self._compose)(job, host)
         except Interrupted:
             return
@@ -220,12 +222,20 @@ class Runner:
         store = self._store
         with store.reading():
             turn, spec = prompt.turn_for(store, job), store.setup(job.agent).runtime
-            tools = rules.tools_for(store.person(job).tier, spec.tools)
+            tier = store.person(job).tier
+        tools = rules.tools_for(tier, spec.tools)
         runtime = self._load(replace(spec, tools=tools), host)
         turn = replace(turn, toolbox=self._toolbox(job))
         reply = runtime.reply(turn)
         runtime.prepare(turn)  # an empty conversation, for whichever agent is next
-        return replace(reply, body=remove_secrets(_checked(reply.body), host.secrets))
+        body = remove_secrets(_checked(reply.body), host.secrets)
+        if re.search(_ATTACHES, body):  # reading markers loads the chat client
+            seen = [file for message in reversed(turn.messages) for file in message.attachments]
+            reads = tools != "none" or (spec.command and tier is Tier.OWNER)
+            readable = host.workdir if reads else None
+            body, attached = files.from_reply(body, seen, readable, self._team.attach)
+            return replace(reply, body=body, attachments=attached)
+        return replace(reply, body=body)
 
     def _toolbox(self, job: Job) -> Toolbox:
         team, caller = self._team, ToolCaller(token=job.token)
