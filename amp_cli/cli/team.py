@@ -99,7 +99,7 @@ def say(
     from amp_cli.team.core import Team
     from amp_cli.team.rules import check_message
 
-    with Team.here() as here:
+    with Team.here(output.note) as here:
         here.require_owner()
         # Refuse before taking any turns, or a typo would start queued ones and cut them short.
         name = team_input.addressee(here, name)
@@ -128,7 +128,7 @@ def run(
     from amp_cli.cli.team_console import TeamConsole
     from amp_cli.team.core import Team
 
-    with Team.here() as here:
+    with Team.here(output.note) as here:
         here.require_owner()
         TeamConsole(here, as_json=as_json).run(once=once)
 
@@ -143,7 +143,7 @@ def list_(as_json: JsonFlag = False) -> None:
     from amp_cli.cli import team_view
     from amp_cli.team.core import Team
 
-    with Team.here() as here:
+    with Team.here(output.note) as here:
         if as_json:
             output.emit(here.call("agent_list", {}).result)
             return
@@ -172,7 +172,7 @@ def read(
     from amp_cli.cli.terminal import Terminal
     from amp_cli.team.core import Team
 
-    with Team.here() as here:
+    with Team.here(output.note) as here:
         arguments = {"channel": team_input.channel(here, channel), "around": around, "limit": limit}
         result = here.call("channel_read", arguments, here.process_caller()).result
     if as_json:
@@ -196,7 +196,7 @@ def archive(
     from amp_cli.cli.terminal import Terminal, has_person
     from amp_cli.team.core import Team
 
-    with Team.here() as here:
+    with Team.here(output.note) as here:
         name, caller = team_input.addressee(here, name), here.process_caller()
         if not (yes or as_json or caller.token) and has_person():
             with Terminal() as terminal:
@@ -232,7 +232,7 @@ def tool(
     from amp_cli.team.core import Team
 
     output.use_json(True)
-    with Team.here() as here:
+    with Team.here(output.note) as here:
         caller = here.process_caller(as_agent)
         if name is None:
             output.emit({"tools": [asdict(offered) for offered in here.tools(caller)]})
@@ -260,7 +260,7 @@ def mcp() -> None:
     from amp_cli.mcp.team import serve_team
     from amp_cli.team.core import Team
 
-    with Team.here() as here:
+    with Team.here(output.note) as here:
         serve_team(here)
 
 

@@ -46,7 +46,7 @@ def discord(
     from amp_cli.cli.signals import signals_interrupt
     from amp_cli.team.core import Team
 
-    with Team.here() as team:
+    with Team.here(output.note) as team:
         team.require_owner()
         if find_spec("discord") is None:
             raise ConfigError(

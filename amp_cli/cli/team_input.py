@@ -13,7 +13,6 @@ from amp_cli.protocol.transcript import Attachment, Message
 from amp_cli.protocol.wire import MAX_FILE_BYTES
 from amp_cli.runtimes import attached
 from amp_cli.team import rules
-from amp_cli.team.commands import name
 from amp_cli.team.core import Team
 from amp_cli.trust import check_link
 from amp_cli.workdir.attachments import check_source
@@ -22,7 +21,7 @@ from amp_cli.workdir.textfile import decode, parse_json, read_text
 
 def addressee(team: Team, typed: str) -> str:
     """Return the name that was meant, if it is that of an agent or group that answers."""
-    meant = name(typed)
+    meant = team.meant(typed)
     return rules.active(meant, team.layout().channels.get(meant)).name
 
 
@@ -35,7 +34,7 @@ def path(typed: str) -> Path:
 
 def channel(team: Team, typed: str) -> str:
     """Return what to give channel_read. To a person, a name made of digits is still a name."""
-    found = team.layout().channels.get(name(typed))
+    found = team.layout().channels.get(team.meant(typed))
     return found.shown_id if found else typed
 
 
@@ -88,12 +87,16 @@ def edited(lines: Sequence[str]) -> list[str]:
 
     default = "notepad" if sys.platform == "win32" else "vi"
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or default
+    hint = "Set EDITOR to an editor that waits, as in `code --wait`."
+    try:
+        command = command_line(editor, Path())
+    except ConfigError as error:
+        raise ConfigError(error.message, hint=hint) from error
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "notes.txt"
         file.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
-        if status := subprocess.call([*command_line(editor, Path()), str(file)]):
+        if status := subprocess.call([*command, str(file)]):
             raise UsageError(
-                f"The editor exited with status {status}, so nothing was changed.",
-                hint="Set EDITOR to one that waits, as in `code --wait`.",
+                f"The editor exited with status {status}, so nothing was changed.", hint=hint
             )
         return read_text(file).splitlines()

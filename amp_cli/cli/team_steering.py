@@ -16,7 +16,10 @@ Whose = Annotated[
 def _call(tool: str, **arguments: object) -> dict[str, Any]:
     from amp_cli.team.core import Team
 
-    with Team.here() as here:
+    with Team.here(output.note) as here:
+        for key in ("name", "agent", "channel"):
+            if typed := arguments.get(key):
+                arguments[key] = here.meant(str(typed))
         return here.call(tool, arguments, here.process_caller()).result
 
 
@@ -38,9 +41,7 @@ def stop(name: Whose = None, as_json: JsonFlag = False) -> None:
     \b
     amp team stop researcher
     """
-    from amp_cli.team import commands
-
-    result = _call("turn_stop", name=name and commands.name(name))
+    result = _call("turn_stop", name=name)
     output.report(as_json, result, f"Turns stopped: {result['stopped']}.")
 
 
@@ -54,10 +55,10 @@ def retry(name: Whose = None, as_json: JsonFlag = False) -> None:
     from amp_cli.team import commands
     from amp_cli.team.core import Team
 
-    with Team.here() as here:
+    with Team.here(output.note) as here:
         here.require_owner()
         cursor = here.cursor()
-        outcome = here.call("turn_retry", {"name": name and commands.name(name)})
+        outcome = here.call("turn_retry", {"name": name and here.meant(name)})
         assert outcome.chain
         output.note(f"Trying again: {commands.work(outcome.result)}")
         with team_view.working(here) as runner:
@@ -85,7 +86,7 @@ def notes(
     from amp_cli.cli import team_input
     from amp_cli.team import commands, rules
 
-    name = commands.name(name)
+    name = _call("agent_get", name=name)["name"]
 
     def current() -> list[str]:
         entry = _call("agent_get", name=name)
@@ -131,7 +132,7 @@ def search(
     """
     from amp_cli.team import commands
 
-    where = {"channel": channel and commands.name(channel), "before": before, "limit": limit}
+    where = {"channel": channel, "before": before, "limit": limit}
     result = _call("history_search", query=" ".join(words), **where)
     output.report(as_json, result, commands.found(result))
 

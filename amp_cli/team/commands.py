@@ -32,7 +32,7 @@ def obey(team: Team, command: str, rest: str, channel: str, caller: ToolCaller) 
 
     if not rest and COMMANDS[command][0].isalpha():
         raise UsageError(f"/{command} needs some text.", hint="Write it after the command.")
-    named = name(rest) if rest else None
+    named = team.meant(rest) if rest else None
     match command:
         case "status":
             return status(call("team_status"))
@@ -50,11 +50,6 @@ def obey(team: Team, command: str, rest: str, channel: str, caller: ToolCaller) 
             return found(call("history_search", query=rest))
         case _:
             return schedules(call("schedule_list"))
-
-
-def name(typed: str) -> str:
-    """Return the name meant by `Editor`, `#editor` or `@editor`."""
-    return typed.strip().lstrip("#@").lower()
 
 
 def help_lines() -> str:

@@ -51,7 +51,9 @@ class CallOutcome:
 class Team:
     """The team in one workdir. It queues turns; a `Runner` takes them."""
 
-    def __init__(self, workdir: Path, clock: Clock | None = None) -> None:
+    def __init__(
+        self, workdir: Path, clock: Clock | None = None, notify: Callable[[str], None] | None = None
+    ) -> None:
         self.workdir = workdir.absolute()
         path = self.workdir / STATE_FOLDER / TEAM_FILE
         missing = ConfigError(
@@ -67,7 +69,7 @@ class Team:
         if not complete:
             self.close()
             raise missing
-        self.store.upgrade()
+        self.store.upgrade(notify)
 
     @classmethod
     def create(
@@ -102,9 +104,12 @@ class Team:
         return cls(workdir, clock)
 
     @classmethod
-    def here(cls) -> Self:
-        """Open the current folder's team or, in a turn's process, that turn's team."""
-        return cls(Path(os.environ.get(WORKDIR_VARIABLE, "")))
+    def here(cls, notify: Callable[[str], None]) -> Self:
+        """Open the current folder's team or, in a turn's process, that turn's team.
+
+        `notify` is told if opening it will take a while.
+        """
+        return cls(Path(os.environ.get(WORKDIR_VARIABLE, "")), notify=notify)
 
     def close(self) -> None:
         """Let go of the team's file."""
@@ -231,6 +236,11 @@ class Team:
             return Layout(
                 store.categories(), store.named(), store.open_threads(), store.setting("arranged")
             )
+
+    def meant(self, typed: str) -> str:
+        """Return the name that a person means. They see display names, so they may type one."""
+        with self.store.reading():
+            return mentions.meant(typed, self.store.named())
 
     def channel(self, id: int) -> TeamChannel:
         """Return the channel or thread that a message is in."""

@@ -1,7 +1,7 @@
 """Whom a message in a group addresses."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from unicodedata import category, normalize
 
 from amp_cli.team.model import TeamChannel
@@ -16,9 +16,7 @@ _NOT_SAID = (
 
 def mentioned(text: str, members: Sequence[TeamChannel]) -> list[str]:
     """Return the members that `text` @mentions by name or display name, in member order."""
-    labels = {
-        m.name: {m.name, _fold(m.display_name), _letters(m.display_name)} - {""} for m in members
-    }
+    labels = {member.name: _labels(member) for member in members}
     taken = {label for own in labels.values() for label in own}
     for_all = set(EVERYONE) - taken
     # Longest first, so that "@Editor Two" does not also call "Editor".
@@ -36,6 +34,19 @@ def first_speakers(
     """Return who answers a human in a group: those addressed, or else the host."""
     addressed = {*mentioned(text, members), replied_to}
     return [member.name for member in members if member.name in addressed] or [host]
+
+
+def meant(typed: str, channels: Mapping[str, TeamChannel]) -> str:
+    """Return the name that a person means by `editor`, `#Editor` or a unique display name."""
+    name = _fold(typed).strip().lstrip("#@")
+    if name in channels:
+        return name
+    shown = [one.name for one in channels.values() if not one.archived and name in _labels(one)]
+    return shown[0] if len(shown) == 1 else name
+
+
+def _labels(channel: TeamChannel) -> set[str]:
+    return {channel.name, _fold(channel.display_name), _letters(channel.display_name)} - {""}
 
 
 def _fold(text: str) -> str:

@@ -130,7 +130,11 @@ def may_steer(person: Person, speaker: Person) -> bool:
 def known(name: str, found: TeamChannel | None) -> TeamChannel:
     """Return what `name` was looked up as, if anything has that name."""
     if found is None:
-        raise TeamRefused(f"No agent or group is named {quoted(name)}.", hint=_LIST_HINT)
+        raise TeamRefused(
+            f"No agent or group is named {quoted(name)}.",
+            hint=_LIST_HINT,
+            cli_hint="`amp team list` shows the names.",
+        )
     return found
 
 

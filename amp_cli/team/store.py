@@ -242,8 +242,15 @@ class TeamStore:
         )
         self._db.executemany("INSERT INTO words (rowid, channel, text) VALUES (?, ?, ?)", entries)
 
-    def upgrade(self) -> None:
+    def upgrade(self, notify: Callable[[str], None] | None = None) -> None:
         """Give the messages of format 1 their files, and make them searchable."""
+        with self.reading():
+            left = self.setting("old_messages") or 0
+        if notify and left > _INDEX_BATCH:
+            notify(
+                f"Indexing {left:,} older messages for search. "
+                "This happens once, and goes on where it stopped if you interrupt it."
+            )
         while True:
             with self.reading():
                 if not self.setting("old_messages"):

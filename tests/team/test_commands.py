@@ -436,3 +436,24 @@ def test_mcp_calls_end_one_by_one_and_a_polite_kill_stops_the_agents(office):
         server.wait(PATIENCE_SECONDS)
     assert not psutil.pid_exists(int(Path("scout.held").read_text()))
     assert office.team.unfinished() == 1
+
+
+def test_a_person_may_type_the_display_name_that_they_see(amp, office):
+    def rename(name, shown):
+        amp("tool", "agent_update", json.dumps({"name": name, "display_name": shown}))
+
+    rename("scout", "Red Fox🦊")
+    assert "Red Fox" in amp("say", "@Red Fox", "Hello").out
+    assert json.loads(amp("notes", "red fox", "--add", "Hi", "--json").out)["agent"] == "scout"
+    assert "Hello" in amp("search", "hello", "--in", "Red Fox🦊").out
+    office.team.say("scout", "Again")
+    assert amp("stop", "Red Fox").out == "Turns stopped: 1.\n"
+    rename("coordinator", "Red Fox")
+    assert "`amp team list`" in amp("stop", "Red Fox", status=7).err
+    rename("coordinator", "Scout")
+    assert json.loads(amp("notes", "Scout", "--json").out)["agent"] == "scout"
+
+
+def test_a_missing_editor_is_not_taken_for_a_runtime(amp, office, monkeypatch):
+    monkeypatch.setenv("VISUAL", "no-such-editor")
+    assert "Set EDITOR" in amp("notes", "--edit", status=2).err

@@ -70,5 +70,8 @@ def test_an_index_that_was_cut_short_is_finished_at_the_next_start(team, workdir
     with team.store.writing():
         team.store.sql("INSERT INTO words (words) VALUES ('delete-all')")
         team.store.set("old_messages", len(SAID))
-    with Team(workdir) as reopened:
-        assert len(search(reopened, "the")["messages"]) == 4
+    notices = []
+    for _ in range(2):
+        with Team(workdir, notify=notices.append) as reopened:
+            assert len(search(reopened, "the")["messages"]) == 4
+    assert len(notices) == 1 and notices[0].startswith("Indexing 5 older messages")
