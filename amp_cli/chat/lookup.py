@@ -49,10 +49,11 @@ def named_chat(store: ChatStore, chat_id: str) -> SavedChat:
 
 
 def _only(store: ChatStore, workdir: Path) -> SavedChat:
-    # A contact can call at any moment, and must not get what was meant for the user's own chat.
+    # A listener's or a team's call can begin at any moment, and must not get what was meant for
+    # the user's own chat.
     found = (
-        store.newest(closed=False, limit=MAX_LISTED, answered=False)
-        or store.newest(closed=True, limit=1, answered=False)
+        store.newest(closed=False, limit=MAX_LISTED, own=True)
+        or store.newest(closed=True, limit=1, own=True)
         or store.newest(closed=False, limit=MAX_LISTED)
         or store.newest(closed=True, limit=1)
     )

@@ -90,6 +90,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     stay: bool = False
     result_file: str | None = None
     schema: dict[str, Any] | bool | None = None
+    for_team: bool = False  # a team's agent asks, and not the user
 
 
 class Draft(msgspec.Struct, frozen=True, kw_only=True):
@@ -257,12 +258,15 @@ class ChatStore(SqliteFile):
         """Return our seats in one channel."""
         return self._chats("WHERE token = ?", token)
 
-    def newest(self, *, closed: bool, limit: int = -1, answered: bool = True) -> list[SavedChat]:
-        """Return the closed chats, or the others, newest first. `answered`: a listener's too."""
-        own = (
-            "" if answered else "AND (id NOT LIKE '%j' OR json_extract(seat, '$.contact') IS NULL)"
+    def newest(self, *, closed: bool, limit: int = -1, own: bool = False) -> list[SavedChat]:
+        """Return the closed chats, or the others, newest first. `own`: only the user's."""
+        only = (
+            "AND (id NOT LIKE '%j' OR json_extract(seat, '$.contact') IS NULL)"
+            " AND json_extract(settings, '$.for_team') IS NULL"
         )
-        return self._chats(f"WHERE closed = ? {own} ORDER BY rowid DESC LIMIT ?", closed, limit)
+        return self._chats(
+            f"WHERE closed = ? {only * own} ORDER BY rowid DESC LIMIT ?", closed, limit
+        )
 
     def messages(self, chat: SavedChat, *, after: int = 0) -> list[Message]:
         """Return the messages above a seq, oldest first."""

@@ -44,7 +44,7 @@ def ask(team: Team, job: Job, host: Host) -> Reply:
             one_line(question.text, MAX_GOAL_CHARS),
             to=contact,
             workdir=team.workdir,
-            settings=Settings(poll_seconds=HOLD_SECONDS),
+            settings=Settings(poll_seconds=HOLD_SECONDS, for_team=True),
             patience=patience,
         )
     with chat:

@@ -59,6 +59,14 @@ def test_a_question_with_a_secret_is_refused_and_not_counted(grace, driver):
     assert dump(driver.team) == before and grace.calls() == []
 
 
+def test_a_command_without_a_chat_means_the_users_own(grace, driver, workdir):
+    with amp_cli.start("My own", workdir=workdir) as own:
+        driver.post("coordinator", "Go")
+        until(lambda: sent(workdir))
+        with amp_cli.resume(workdir=workdir) as found:
+            assert found.id == own.id
+
+
 def test_a_restart_waits_on_in_the_same_chat(grace, team, cast, workdir):
     with Runner(team, load=cast.load):
         team.say("coordinator", "Go")
