@@ -16,6 +16,7 @@ from rich.text import Text
 from amp_cli.protocol.text import is_awkward
 
 MAX_WIDTH = 100
+MAX_STYLED_CHARS = 32_000  # styling a megabyte would hold up the chat for many seconds
 MAX_TABLE_CELLS = 1500  # short rows are padded, so a small message can hold a vast table
 # The peer names the lexer, so only a few well-worn ones of Pygments' hundreds may run.
 _LEXERS = {"diff", "json", "python", "yaml"}
@@ -77,7 +78,7 @@ def _lines(console: Console, body: str) -> list[list[Segment]]:
     options = console.options.update_width(max(min(console.width, MAX_WIDTH) - 2, 10))
     rows = body.split("\n")
     most_cells = len(rows) * max(row.count("|") for row in rows)
-    if most_cells <= MAX_TABLE_CELLS and not is_awkward(body):
+    if len(body) <= MAX_STYLED_CHARS and most_cells <= MAX_TABLE_CELLS and not is_awkward(body):
         lines = console.render_lines(_ChatMarkdown(body), options, pad=False)
         shown = Counter("".join(segment.text for line in lines for segment in line))
         # Tables crop their cells, deep nesting is dropped, lists are renumbered, and a diff's `+`

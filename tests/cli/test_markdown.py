@@ -54,3 +54,7 @@ def test_nothing_in_a_message_is_hidden_from_the_reader(body):
 )
 def test_the_reader_sees_the_characters_that_the_agent_read(body):
     assert "\n".join(line[2:].strip() for line in shown(body).splitlines()[2:]) == body
+
+
+def test_a_very_long_message_is_shown_as_its_source():
+    assert shown("- an item\n" * 4000).count("│ - an item") == 4000
