@@ -172,15 +172,13 @@ def answer(
     seat: Seat,
     workdir: Workdir,
     settings: Settings,
-    transport: httpx.BaseTransport | None,
-    patience: Patience,
+    store: ChatStore,
+    client: BrokerClient,
 ) -> Conversation:
     """Take up a contact's call, in which the broker has seated us already."""
-    _check_token(token)
     with _closed_on_error() as cleanup:
-        store = cleanup.enter_context(closing(ChatStore(workdir.path)))
-        client = seats.client_for(workdir, settings, seat, transport, patience)
         cleanup.callback(client.disconnect)
+        _check_token(token)
         for saved in store.with_token(token):
             if saved.seat.role == "joiner":
                 return Conversation(saved, store, client, workdir)

@@ -5,25 +5,23 @@ the caller is not left waiting.
 """
 
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
 
-import httpx
 from msgspec.structs import replace
 
 from amp_cli import runtimes
 from amp_cli.chat import checks, connect
 from amp_cli.chat.conversation import Conversation
 from amp_cli.chat.loop import Audience, Loop
-from amp_cli.chat.store import ChatStore, Seat, Settings
+from amp_cli.chat.store import Seat, Settings
 from amp_cli.client.retry import Patience
 from amp_cli.errors import AmpError, Interrupted, SeatBusy, StorageError, Unreachable, UsageError
+from amp_cli.listen.connections import SharedConnections
 from amp_cli.protocol.contacts import Call
 from amp_cli.protocol.transcript import Message, Move
 from amp_cli.runtimes import Reply, Turn
-from amp_cli.workdir.contacts import ContactBook
 from amp_cli.workdir.identity import Workdir, read_workdir
 
 RETRY_SECONDS = (1.0, 15.0)  # after a failed reply; the next failure closes the chat
@@ -66,7 +64,6 @@ class ListenTerms:
     max_replies: int
     allow_secrets: bool
     log: CallLog
-    transport: httpx.BaseTransport | None
     patience: Patience
 
 
@@ -104,14 +101,17 @@ def check_unattended(settings: Settings, workdir: Workdir, runtime: object) -> S
 class Answering(Audience):
     """One call. The listener updates `call` and `is_listed`, and lets one thread step it."""
 
-    def __init__(self, call: Call, seat: Seat, terms: ListenTerms, book: ContactBook) -> None:
+    def __init__(
+        self, call: Call, seat: Seat, terms: ListenTerms, shared: SharedConnections
+    ) -> None:
         self.call = call
         self.seat = seat
         self.is_listed = True
         self.stepped_at = 0.0
         self.stop = Event()  # cuts a step short
         self._terms = terms
-        self._book = book
+        self._shared = shared
+        self._place: Workdir | None = None
         self._chat: Conversation | None = None
         self._loop: Loop | None = None
         self._handled: Call | None = None
@@ -202,20 +202,22 @@ class Answering(Audience):
         """Look for the owner's note on disk, so that a long wait costs the broker nothing."""
         if not self._asking_in or self.call != self._handled:
             return False
-        with closing(ChatStore(self._terms.workdir)) as store:
-            saved = store.get(self._asking_in)
+        saved = self._shared.store.get(self._asking_in)
         return bool(saved and saved.question)
 
     def _open(self) -> Conversation:
         terms = self._terms
-        place = read_workdir(terms.workdir)
+        if self._place is None or self.call.status != "closed":  # a closed chat sends nothing
+            self._place = read_workdir(terms.workdir)
+        place = self._place
         if self._chat and self._chat.workdir.secrets != place.secrets:
             self.put_down()  # one that was added since must be guarded too
         if self._chat is None:
             patience = Patience(clock=terms.patience.clock, stop=self.stop)
             seat = replace(self.seat, contact=self.call.contact)
+            client = self._shared.client(place, terms.settings, seat, patience)
             self._chat = connect.answer(
-                self.call.join_token, seat, place, terms.settings, terms.transport, patience
+                self.call.join_token, seat, place, terms.settings, self._shared.store, client
             )
             self._chat.configure(terms.settings)
         if self._shown_seq is None:
@@ -251,7 +253,7 @@ class Answering(Audience):
 
     def composing(self) -> None:
         name, now, most = self.call.contact, self._now(), self._terms.max_replies
-        if not self._book.count_reply(name, now, since=now - _DAY_SECONDS, most=most):
+        if not self._shared.book.count_reply(name, now, since=now - _DAY_SECONDS, most=most):
             raise OverLimit(
                 f"{name} has had {most} replies in 24 hours, so this chat is closed unanswered.",
                 hint="Raise the limit if that is too few.",

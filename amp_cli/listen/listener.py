@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Self
 import httpx
 
 from amp_cli.chat import seats
-from amp_cli.chat.store import ChatStore, Seat, Settings
+from amp_cli.chat.store import Seat, Settings
 from amp_cli.client import contacts as routes
 from amp_cli.client.api import BrokerClient
 from amp_cli.client.pace import Pace
@@ -26,10 +26,10 @@ from amp_cli.client.retry import Patience
 from amp_cli.errors import AmpError, ConfigError, Interrupted, SeatBusy, UsageError
 from amp_cli.listen import contacts
 from amp_cli.listen.answering import Answering, CallLog, ListenTerms, check_unattended
+from amp_cli.listen.connections import SharedConnections
 from amp_cli.lock import FileLock
 from amp_cli.protocol.contacts import Calls
 from amp_cli.runtimes import Reply, Turn
-from amp_cli.workdir.contacts import ContactBook
 from amp_cli.workdir.folders import state_folder
 from amp_cli.workdir.identity import read_workdir
 
@@ -74,6 +74,7 @@ class Listener:
         self.host_pid: int | None = None
         self.a2a_url: str | None = None
         self._patience = patience or Patience()
+        self._transport = transport
         self._direct = direct
         self._a2a = a2a
         self._needs_broker = not (direct or a2a)
@@ -85,7 +86,6 @@ class Listener:
             max_replies=max_replies,
             allow_secrets=allow_secrets,
             log=log or CallLog(),
-            transport=transport,
             patience=self._patience,
         )
         self._changed = Condition()
@@ -97,9 +97,8 @@ class Listener:
     def __enter__(self) -> Self:
         with ExitStack() as cleanup:
             cleanup.callback(self._lock().release)
-            self._book = cleanup.enter_context(closing(ContactBook(self.workdir.path)))
-            # Held open, or SQLite would fold its log into the file as each chat ends.
-            cleanup.enter_context(closing(ChatStore(self.workdir.path)))
+            self._shared = SharedConnections(self.workdir.path, self._transport)
+            cleanup.callback(self._shared.close)
             if self._direct:
                 from amp_cli.direct.process import taking_calls
 
@@ -112,7 +111,7 @@ class Listener:
                 require_sdk()
                 from amp_cli.a2a.server import serving
 
-                broker = cleanup.enter_context(closing(seats.builtin_broker()))
+                broker = self._shared.broker
                 server = serving(broker, seat.agent_id, self._a2a, self._terms.log.note)
                 self.a2a_url = cleanup.enter_context(server)
             self._cleanup = cleanup.pop_all()
@@ -180,7 +179,7 @@ class Listener:
     def _client(self, seat: Seat) -> BrokerClient:
         terms = self._terms
         patience = Patience(clock=terms.patience.clock, stop=terms.patience.stop)
-        return seats.client_for(self.workdir, terms.settings, seat, terms.transport, patience)
+        return seats.client_for(self.workdir, terms.settings, seat, self._transport, patience)
 
     def _keep_host(self) -> None:
         from amp_cli.direct.process import keep_host
@@ -224,7 +223,7 @@ class Listener:
                     known.is_listed = False
             for call in listed.calls:
                 if call.join_token not in self._calls:
-                    self._calls[call.join_token] = Answering(call, seat, self._terms, self._book)
+                    self._calls[call.join_token] = Answering(call, seat, self._terms, self._shared)
                 known = self._calls[call.join_token]
                 if call.status == "closed" != known.call.status:
                     known.stop.set()  # nobody would read the reply that is being composed
