@@ -131,7 +131,7 @@ class CallingClient(BrokerClient):
         return self.channel(token)
 
     def post(self, token: str, message: NewMessage) -> None:
-        seat = ProxySeat(self._broker.services, token, 1)
+        seat = self._agents_seat(token)
         with suppress(BrokerError):
             self._look(seat)  # an earlier post may turn out to have taken this turn
         channel, before = seat.channel(), self._load(token)
@@ -173,7 +173,7 @@ class CallingClient(BrokerClient):
         return self._take(seat, exchange, answer)
 
     def poll(self, seen: Channel, since_seq: int, wait_seconds: float = 0) -> Polled:
-        seat, patience = ProxySeat(self._broker.services, seen.join_token, 1), self.link.patience
+        seat, patience = self._agents_seat(seen.join_token), self.link.patience
         deadline = time.monotonic() + wait_seconds
         while True:
             if wait_seconds:
@@ -195,6 +195,11 @@ class CallingClient(BrokerClient):
             with suppress(AmpError):  # the chat has ended whatever the agent says
                 self.agent.cancel(task_id)
         return polled
+
+    def _agents_seat(self, token: str) -> ProxySeat:
+        if not self._broker.services.channels.store.find(token):
+            self.channel(token)  # which says why it is gone
+        return ProxySeat(self._broker.services, token, 1)
 
     def _opening(self, goal: str, first: Content) -> Content:
         """A2A has no place for a chat's goal, so it leads the first message."""
@@ -292,7 +297,7 @@ class CallingClient(BrokerClient):
             if reply:
                 seat.post(reply)
             else:
-                seat.close(reason or "the agent finished with no reply")
+                seat.close(reason or "done")
             self._save(seat.token, after)
 
     def _load(self, token: str) -> Exchange:

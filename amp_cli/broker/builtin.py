@@ -11,6 +11,7 @@ from amp_cli.broker.services import Services
 from amp_cli.broker.transport import InProcessTransport, Pause
 from amp_cli.broker.wakeups import WakeupPipes
 from amp_cli.clock import Clock
+from amp_cli.protocol.urls import BUILTIN_URL
 
 __all__ = ["BuiltinBroker", "Credentials"]
 
@@ -23,7 +24,7 @@ class BuiltinBroker:
     Trouble with the file comes out of the transport as a StorageError.
     """
 
-    url = "http://builtin.invalid"
+    url = BUILTIN_URL
 
     def __init__(self, path: Path) -> None:
         self.path = path

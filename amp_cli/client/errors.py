@@ -18,6 +18,7 @@ from amp_cli.errors import (
     PeerSpokeAgain,
 )
 from amp_cli.protocol.text import one_line
+from amp_cli.protocol.urls import BUILTIN_URL
 from amp_cli.protocol.wire import Code, Refusal
 from amp_cli.secrets import hide_tokens
 
@@ -95,6 +96,12 @@ def explain(url: str, response: httpx.Response, content: bytes, now: datetime) -
 
 def _meaning(url: str, code: str | None, limit: int | None) -> AmpError | None:
     match code:
+        case Code.BAD_KEY if url == BUILTIN_URL:
+            return BadKey(
+                "This chat is not on this machine's built-in broker: it began on another machine, "
+                "or amp's data folder has been changed or deleted.",
+                hint="Set AMP_HOME as it was then, or start a new chat.",
+            )
         case Code.BAD_KEY:
             return BadKey(
                 f"The broker at {url} does not accept this key.",

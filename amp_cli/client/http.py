@@ -68,11 +68,8 @@ class Link:
             "User-Agent": f"amp/{__version__}",
             **(headers or {}),
         }
-        self._http = (
-            httpx.Client(transport=transport)
-            if transport
-            else http_client(httpx.Client, self.url, settings)
-        )
+        # A client around a given transport would add only cookies, which cost as much as a poll.
+        self._http = transport or http_client(httpx.Client, self.url, settings)
 
     def close(self) -> None:
         """Drop the connection."""
@@ -147,7 +144,7 @@ class Link:
         )
         try:
             sent_at = self.patience.clock.now()
-            with closing(self._http.send(request, stream=True)) as response:
+            with closing(self._send(request)) as response:
                 self._compare_clocks(response, sent_at)
                 if response.is_success:
                     yield response
@@ -159,6 +156,13 @@ class Link:
             raise self._network_error(error) from error
         now = self.patience.clock.now() - timedelta(seconds=self.clock_ahead_seconds)
         raise explain(self.url, response, content, now)
+
+    def _send(self, request: httpx.Request) -> httpx.Response:
+        if isinstance(self._http, httpx.Client):
+            return self._http.send(request, stream=True)
+        response = self._http.handle_request(request)
+        response.request = request
+        return response
 
     def _not_a_broker(self, what: str) -> Trouble:
         return Trouble(
@@ -195,7 +199,8 @@ class Link:
         hint = "Check that the broker is running and that its URL is right."
         if os.strerror(errno.EPERM) in cause:
             hint = "A sandbox or firewall forbids the connection. Give amp network access."
-        if self._http.trust_env and not is_loopback(self.url) and _proxied():
+        heeds_proxies = isinstance(self._http, httpx.Client) and self._http.trust_env
+        if heeds_proxies and not is_loopback(self.url) and _proxied():
             hint += " Proxy variables are set: check the proxy, or add the host to NO_PROXY."
         return Trouble(
             f"Cannot reach the broker at {self.url}: {cause}.",

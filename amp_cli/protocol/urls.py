@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from amp_cli.errors import ConfigError
 
 DIRECT_SCHEME = "amp://"  # then an iroh ticket: a public key, and where to find its holder
+BUILTIN_URL = "http://builtin.invalid"  # its requests never leave the process
 THIS_MACHINE = "amp://local"  # the built-in broker of whoever uses the link
 A2A_PREFIX = "a2a+"  # then the URL of an A2A agent, whose chats are on the built-in broker
 

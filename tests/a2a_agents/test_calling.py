@@ -1,8 +1,10 @@
 import asyncio
 import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
+from threading import Event
 
 import pytest
 from a2a import types
@@ -11,6 +13,8 @@ from starlette.responses import RedirectResponse, Response
 
 import amp_cli
 from amp_cli.a2a import calling, client
+from amp_cli.errors import UsageError
+from amp_cli.mcp.chat import Chats
 from tests.a2a_agents.conftest import echo, text
 
 TOKEN = "correct-horse-battery-staple"
@@ -123,7 +127,33 @@ def test_a_bad_ending_is_reported_with_its_reason(amp, remote, ending):
 
 def test_a_task_that_ends_with_nothing_is_no_answer(amp, remote):
     ran = amp("ask", "--to", remote(lambda task, message: task.complete()).url, "Book it")
-    assert ran.status == 4 and "no reply" in ran.err
+    assert ran.status == 4 and "No answer came" in ran.err
+
+
+@pytest.mark.parametrize(("ending", "status"), [("failed", 4), ("reject", 4), ("complete", 0)])
+def test_a_whole_chat_fails_if_its_task_does(amp, remote, ending, status):
+    server = remote(lambda task, message: getattr(task, ending)())
+    command = shlex.join([Path(sys.executable).as_posix(), "-c", "print('Book it')"])
+    assert amp("startchat", "--to", server.url, "--exec", command, "Trains").status == status
+    assert amp("wait").status == status
+
+
+@pytest.mark.parametrize("command", [["wait"], ["send", "Hello"], ["close"]])
+def test_a_chat_that_has_lost_its_data_folder_says_so(amp, remote, monkeypatch, tmp_path, command):
+    amp("startchat", "--to", remote().url, "--detach", "Trains")
+    monkeypatch.setenv("AMP_HOME", str(tmp_path / "another"))
+    ran = amp(*command)
+    assert (ran.status, "AMP_HOME" in ran.err) == (5, True), ran.err
+
+
+def test_mcp_calls_only_an_agent_that_its_user_has_saved(amp, remote):
+    server, tools = remote(), Chats(Path.cwd())
+    with pytest.raises(UsageError) as refused:
+        tools.call("start", {"prompt": "Hello", "to": server.url}, Event())
+    assert "amp contacts add" in refused.value.hint
+    amp("contacts", "add", "travel", server.url)
+    tools.call("start", {"prompt": "Hello", "to": "travel"}, Event())
+    assert tools.call("send", {"text": "Hello"}, Event())["messages"][0]["body"] == "Hello"
 
 
 def test_one_step_commands_need_no_process_between_them(amp, remote):
