@@ -27,6 +27,15 @@ def show_message(terminal: Terminal, channel: Channel, message: Message, detail:
         terminal.result(channel.masked(wording.file_line(file)))
 
 
+def _call_failed(chat: Conversation) -> bool:
+    """Say whether the agent that we called closed the chat in place of an answer."""
+    channel, closer = chat.channel, chat.channel.closed_by
+    is_call = chat.seat.contact is not None and chat.seat.role == "creator"
+    by_them = bool(closer and closer.address != channel.creator_agent)
+    is_unanswered = any(last.mine for last in chat.messages(after=max(0, chat.seq - 1)))
+    return is_call and by_them and is_unanswered and channel.close_reason != "done"
+
+
 class ChatPrinter:
     """Prints for one command."""
 
@@ -116,7 +125,7 @@ class ChatPrinter:
             self.event(events.state(chat))
 
     def next_step(self, chat: Conversation) -> None:
-        """Say what to do now. A pause, or an ending with no result, sets the exit status."""
+        """Say what to do now. A pause, a failed call or a missing result sets the exit status."""
         if chat.move is Move.STOP:
             self._ending(chat)
         elif chat.move is Move.SPEAK and chat.question:
@@ -148,6 +157,8 @@ class ChatPrinter:
             self.say(f"A result was agreed: `amp result --chat {chat.id}` prints it.")
         elif channel.status != "closed":
             raise typer.Exit(Exit.PAUSED)
+        elif _call_failed(chat):
+            raise typer.Exit(Exit.NO_ANSWER)
 
     def _progress(self, name: str, size: int, done: int) -> None:
         if size >= BAR_FROM_BYTES:

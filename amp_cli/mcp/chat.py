@@ -195,6 +195,11 @@ class _Start(_ChatTool, kw_only=True):
     ttl_seconds: Annotated[Limit, Meta(description="Pause after this long.")] = UNSET
 
     def run(self, use: _Use) -> Result:
+        if "/" in self.to:  # a model that has been misled must not choose where our words go
+            raise UsageError(
+                "`to` takes a saved contact's name, not a link or a URL.",
+                hint="Ask your user to save it with `amp contacts add NAME LINK`.",
+            )
         max_turns, ttl_seconds = self.max_turns or None, self.ttl_seconds or None
         with connect.start(
             self.prompt,
