@@ -12,12 +12,12 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def workdir(tmp_path, monkeypatch):
     """Give each test its own home and an empty current folder, with no amp settings inherited."""
-    for name in list(os.environ):
+    for name, value in list(os.environ.items()):
         ours = name.startswith(
             ("AMP_", "AGENT_MAILER_", "OPENAI_", "ANTHROPIC_", "DISCORD_", "XDG_", "LC_")
         )
-        ours |= any(exported_secrets({name: os.environ[name]}))
-        if (ours and not name.startswith("AMP_TEST_")) or name.lower().endswith("_proxy"):
+        ours &= not name.startswith("AMP_TEST_")
+        if ours or name.lower().endswith("_proxy") or any(exported_secrets({name: value})):
             monkeypatch.delenv(name)
     home, folder = tmp_path / "home", tmp_path / "work"
     home.mkdir()

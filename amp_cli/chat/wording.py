@@ -90,8 +90,8 @@ def human_needed(chat_id: str, host: str | None = None) -> str:
             f"`amp resume --chat {chat_id} --stay` waits for them."
         )
     return (
-        "A human must Close or Continue it: in the broker's console, or with "
-        f"`amp close --chat {chat_id}` or `amp continue --chat {chat_id}`."
+        f"A human must Close or Continue it: `amp close --chat {chat_id}` or "
+        f"`amp continue --chat {chat_id}`, or a served broker's console."
     )
 
 

@@ -37,9 +37,9 @@ _NOTHING = "[amp message]"  # shields a text that itself begins like an envelope
 class DoesNotFit(TooLarge):
     """The broker stores no files, and the message is too large for one post even when packed."""
 
-    hint = "Send less, or use a direct chat or amp's own broker, which carry files of 100 MB."
+    hint = "Send less, or use a direct chat or amp's own broker, which carry files of 100 MiB."
     cli_hint = (
-        "Send less, or begin a chat with `amp startchat --direct`, which carries files of 100 MB."
+        "Send less, or begin a chat with `amp startchat --direct`, which carries files of 100 MiB."
     )
 
 

@@ -7,6 +7,9 @@ from amp_cli.clock import Clock
 from amp_cli.testing import FakeBroker
 from tests.broker.support import InMemory, Served, Stock, ok, scratch_database
 
+# Read now: it holds a password, so no test finds it in its environment.
+POSTGRES_URL = os.environ.get("AMP_TEST_POSTGRES_URL")
+
 
 @pytest.fixture
 def memory():
@@ -29,7 +32,7 @@ def sqlite(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def postgres_server():
-    url = os.environ.get("AMP_TEST_POSTGRES_URL")
+    url = POSTGRES_URL
     if not url:
         pytest.skip("no PostgreSQL: set AMP_TEST_POSTGRES_URL, or source .ci/postgres")
     return url

@@ -160,7 +160,7 @@ def test_everything_goes_through_https_proxy(bot, standin, closed_port, monkeypa
     monkeypatch.setenv("HTTPS_PROXY", proxy)
     bot.up()
     bot.say("coordinator", "See", files={"a.txt": "apples"})
-    assert bot.cast.turns[0].messages[-1].body.endswith("apples")
+    assert Path(bot.cast.turns[0].messages[-1].attachments[0].path).read_text() == "apples"
     assert bot.history("coordinator")[-1] == ("Coordinator", "coordinator here")
 
 
