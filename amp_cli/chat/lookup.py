@@ -29,7 +29,7 @@ def find_chat(workdir: Path, chat_id: str | None) -> tuple[ChatStore, SavedChat]
         raise _none_saved(workdir)
     store = ChatStore(workdir)
     try:
-        return store, named_chat(store, chat_id) if chat_id else _only(store, workdir)
+        return store, named_chat(store, chat_id) if chat_id else only_chat(store, workdir)
     except BaseException:
         store.close()
         raise
@@ -48,7 +48,8 @@ def named_chat(store: ChatStore, chat_id: str) -> SavedChat:
     )
 
 
-def _only(store: ChatStore, workdir: Path) -> SavedChat:
+def only_chat(store: ChatStore, workdir: Path) -> SavedChat:
+    """Return the chat that is meant when none is named."""
     # A listener's or a team's call can begin at any moment, and must not get what was meant for
     # the user's own chat.
     found = (

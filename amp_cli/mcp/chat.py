@@ -1,7 +1,8 @@
 """Chats as MCP tools. Every wait is bounded, and no tool can continue a paused chat."""
 
+import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Event, Lock
@@ -13,9 +14,9 @@ from msgspec.structs import replace
 from amp_cli.chat import connect, events, results, saved, wording
 from amp_cli.chat.conversation import DEFAULT_WAIT_SECONDS, Conversation
 from amp_cli.chat.files import File, check_sendable
-from amp_cli.chat.lookup import MAX_LISTED, NoSuchChat, SeveralChats, find_chat
+from amp_cli.chat.lookup import MAX_LISTED, NoSuchChat, SeveralChats, find_chat, only_chat
 from amp_cli.chat.schema import read_schema
-from amp_cli.chat.store import Settings
+from amp_cli.chat.store import ChatStore, Settings
 from amp_cli.chat.wake import Ticket
 from amp_cli.client.retry import Patience
 from amp_cli.errors import AmpError, Refused, UsageError
@@ -74,6 +75,8 @@ class Chats:
         self.workdir = workdir
         self._host = host
         self._idle: Conversation | None = None
+        self._store: ChatStore | None = None
+        self._opened: os.stat_result
         self._lock = Lock()
 
     def call(self, name: str, arguments: Mapping[str, Any], stop: Event) -> Result:
@@ -89,10 +92,7 @@ class Chats:
     @contextmanager
     def chat(self, chat_id: str, patience: Patience) -> Iterator[Conversation]:
         """Lend a saved chat to one call."""
-        if not chat_id:
-            store, only = find_chat(self.workdir, None)
-            store.close()
-            chat_id = only.id
+        chat_id = chat_id or self._only_id()
         secrets = read_workdir(self.workdir).secrets  # one added since must be guarded too
         with self._lock:
             chat = self._idle
@@ -111,6 +111,19 @@ class Chats:
             spare, self._idle = self._idle, chat
         if spare:
             spare.disconnect()
+
+    def _only_id(self) -> str:
+        """Return the chat that a call means. The file stays open, until it is moved or replaced."""
+        with self._lock:
+            with suppress(FileNotFoundError):
+                if self._store and os.path.samestat(self._store.path.stat(), self._opened):
+                    return only_chat(self._store, self.workdir).id
+            if self._store:
+                self._store.close()
+                self._store = None
+            self._store, only = find_chat(self.workdir, None)
+            self._opened = self._store.path.stat()
+            return only.id
 
 
 @dataclass(frozen=True)

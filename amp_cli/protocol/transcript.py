@@ -5,7 +5,6 @@ Rules speak of seats, so every member, and whoever looks on, reads a transcript 
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum
 from itertools import groupby, pairwise, takewhile
@@ -42,8 +41,7 @@ class Carriage(Struct, frozen=True, omit_defaults=True):
     resent_after: int | None = None  # the seq that it answers, if another copy may be on its way
 
 
-@dataclass(frozen=True, slots=True)
-class Message:
+class Message(Struct, frozen=True):
     """One turn. `mine` is for the reader's convenience, and no rule looks at it."""
 
     seq: int
@@ -53,7 +51,7 @@ class Message:
     seat: int = 0
     time: datetime | None = None  # by the broker's clock; amp 0.1.0 saved none
     attachments: tuple[Attachment, ...] = ()
-    carriage: Carriage = Carriage()  # noqa: RUF009 (it is frozen)
+    carriage: Carriage = Carriage()
 
     def as_json(self) -> dict[str, Any]:
         """Return the public form, which events, MCP tools and `--exec` programs get."""

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from msgspec import structs
+
 from amp_cli.errors import Interrupted, RuntimeFailed
 from amp_cli.protocol.transcript import Message
 from amp_cli.runtimes.base import Function, Host, Reply, Runtime, Turn
@@ -39,7 +41,7 @@ class Guarded(Runtime):
         secrets, author, body = self.host.secrets, message.author, message.body
         if not any(secret in body or secret in author for secret in secrets):
             return message  # nearly all of them, and a copy costs more than the search
-        return replace(message, author=redact(author, secrets), body=redact(body, secrets))
+        return structs.replace(message, author=redact(author, secrets), body=redact(body, secrets))
 
     def _without_secrets(self, turn: Turn) -> Turn:
         clean = partial(redact, secrets=self.host.secrets)

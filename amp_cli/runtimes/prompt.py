@@ -13,8 +13,10 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count, groupby
+
+from msgspec.structs import replace
 
 from amp_cli.protocol.transcript import Message
 from amp_cli.runtimes import attached

@@ -9,6 +9,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from msgspec import Struct
@@ -214,7 +215,7 @@ def read_workdir(path: Path) -> Workdir:
             ]
     environment = dict(os.environ)
     inherited += variable_sources(ENVIRONMENT, environment)
-    reader.keep(exported_secrets({k: unwrap(v) for k, v in environment.items()}), ENVIRONMENT)
+    reader.keep(_exported(tuple(environment.items())), ENVIRONMENT)
     if os.path.exists(path / STATE_FOLDER / CONTACTS_FILE):  # noqa: PTH110
         from amp_cli.workdir.contacts import saved_links
 
@@ -230,6 +231,11 @@ def read_workdir(path: Path) -> Workdir:
         files=files,
         inherited=inherited,
     )
+
+
+@lru_cache(maxsize=1)  # a server or a team reads its workdir afresh for every call
+def _exported(variables: tuple[tuple[str, str], ...]) -> tuple[tuple[str, str], ...]:
+    return tuple(exported_secrets({name: unwrap(value) for name, value in variables}))
 
 
 class _Reader:
@@ -290,11 +296,12 @@ class _Reader:
             self.keep((("the key", key) for key in re.findall(KEY_SHAPE, text)), where)
 
     def _text(self, name: str) -> str | None:
-        file = self._path / name
-        # Path's own tests can raise.
-        if not os.path.exists(file):  # noqa: PTH110
-            self._refuse_misnamed(name)
+        # Path's own tests can raise, and most of these names are not there.
+        if not os.access(place := f"{self._path}{os.sep}{name}", os.F_OK):
+            if os.access(f"{place}.txt", os.F_OK):
+                self._refuse_misnamed(name)
             return None
+        file = self._path / name
         if os.path.isdir(file):  # noqa: PTH112 (a virtual environment is often called .env)
             return None
         if name != PARENT_ENV_FILE and (request := trust.link_request(self._path, file)):

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import time
 
@@ -209,3 +210,10 @@ def test_server_ends_when_stdin_closes_during_a_wait(broker, bob, host_dies):
         finally:
             server.kill()
     assert (server.returncode, log) == (0, "")
+
+
+def test_a_state_folder_that_was_deleted_is_not_remembered(host, workdir):
+    for goal in ("The first", "The second"):
+        started = host.call("start", prompt=goal)
+        assert host.call("wait", wait_seconds=0)["chat"] == started["chat"]
+        shutil.rmtree(workdir / ".amp")
