@@ -63,7 +63,7 @@ def run(report: Report, options: Options) -> None:
             what = f"Ten messages, replying {speed}"
             theirs = report.row(f"{what}: plain 5 s loop", statistics.median(plain), "s")
             mine = report.row(f"{what}: amp", statistics.median(ours), "s")
-            report.row(f"{what}: amp quicker by", theirs / mine, "x")
+            report.row(f"{what}: amp quicker by", theirs / mine, "x", at_least=None if kind else 3)
     report.row("Requests a minute in a quiet chat", quiet.result(), "", at_most=12)
 
 
